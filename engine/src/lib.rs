@@ -11,6 +11,7 @@ pub mod limits;
 mod outcome;
 mod protocol;
 mod rerun;
+mod rules;
 mod state;
 mod time;
 pub mod value;
@@ -24,9 +25,7 @@ pub use self::{
     outcome::{Data, Failure, Outcome, RunError, RunStatus, Splice, Status},
     protocol::*,
     rerun::{ForkError, Keeper, fork_history},
+    rules::{Rule, SEMANTICS},
     state::{Run, Seat, State},
     time::{Millis, Timestamp},
 };
-
-/// The version of the rules that new runs follow. A change of behaviour is gated on it, so that old logs replay.
-pub const SEMANTICS: u32 = 1;

@@ -3,6 +3,7 @@
 mod agents;
 mod containers;
 mod crashes;
+mod defaults;
 mod desk;
 mod dot;
 mod examples;

@@ -129,6 +129,11 @@ pub struct Start {
 }
 
 impl Start {
+    /// Whether the run began under a version of the rules that has `rule`.
+    pub fn follows(&self, rule: crate::Rule) -> bool {
+        self.semantics >= rule.since()
+    }
+
     /// The first run of a chain of retries, and this one's place in it, from 1.
     pub fn origin(&self) -> (&RunId, u32) {
         match &self.retry_of {

@@ -25,7 +25,7 @@ pub struct State(pub(crate) Option<Box<Run>>);
 
 impl State {
     /// Names the serialised shape. Snapshots are kept under it, so it changes whenever a field does.
-    pub const LAYOUT: &str = "4";
+    pub const LAYOUT: &str = "5";
 
     pub fn run(&self) -> Option<&Run> {
         self.0.as_deref()

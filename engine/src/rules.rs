@@ -1,0 +1,37 @@
+//! The changes of behaviour between versions of the engine's rules.
+//!
+//! A stored run goes on under the rules that it began with, so `apply` asks the run's start before it does any of these.
+
+/// The version of the rules that new runs follow.
+pub const SEMANTICS: u32 = 2;
+
+/// A behaviour that the first version of the rules did not have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// A failure is not lost on its way along a flow or up to a caller.
+    FailuresCarry,
+    /// An expression fails where it would give a missing or inexact value.
+    StrictValues,
+    /// A step keeps its idempotency key across retries of its caller and of the run.
+    StableKeys,
+    /// A retry starts from files that no failed step had begun to change.
+    CleanRetries,
+    /// The state holds only a bounded amount of work that has not begun.
+    BoundedBacklog,
+    /// A run tells of the files that the items of an isolated fan-out changed and left behind.
+    LeftFiles,
+}
+
+impl Rule {
+    /// The first version of the rules that has it.
+    pub(crate) const fn since(self) -> u32 {
+        match self {
+            Self::FailuresCarry
+            | Self::StrictValues
+            | Self::StableKeys
+            | Self::CleanRetries
+            | Self::BoundedBacklog
+            | Self::LeftFiles => 2,
+        }
+    }
+}

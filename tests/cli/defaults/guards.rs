@@ -1,0 +1,1 @@
+//! In DOT pipelines and agents, a guard with no clear yes is a no.

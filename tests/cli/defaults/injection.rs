@@ -1,0 +1,1 @@
+//! Outsiders' text never runs as code.

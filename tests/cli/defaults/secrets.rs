@@ -1,0 +1,1 @@
+//! Secrets stand nowhere that their reader has no right to, and steps stay confined.

@@ -1,0 +1,1 @@
+//! Every run ends, and a shortage never repeats a step.

@@ -1,0 +1,1 @@
+//! In native workflows, failures carry and values arrive as they were written.
