@@ -59,7 +59,7 @@ impl Digest {
             Instruction::Cancel(firing) => self.words("cancel", [firing.0]),
             Instruction::Kill(firing) => self.words("kill", [firing.0]),
             Instruction::Steer(firing, steer) => self.words("steer", [firing.0, steer.number.into()]),
-            Instruction::Close => self.words("close", []),
+            Instruction::Close | Instruction::Park => self.words("close", []),
         }
     }
 

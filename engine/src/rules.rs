@@ -18,8 +18,8 @@ pub enum Rule {
     CleanRetries,
     /// The state holds only a bounded amount of work that has not begun.
     BoundedBacklog,
-    /// A run tells of the files that the items of an isolated fan-out changed and left behind.
-    LeftFiles,
+    /// A workspace has the same path in a retry as in the first run, and may stay on its worker over a short wait.
+    LastingWorkspaces,
 }
 
 impl Rule {
@@ -31,7 +31,7 @@ impl Rule {
             | Self::StableKeys
             | Self::CleanRetries
             | Self::BoundedBacklog
-            | Self::LeftFiles => 2,
+            | Self::LastingWorkspaces => 2,
         }
     }
 }

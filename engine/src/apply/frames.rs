@@ -73,6 +73,9 @@ impl Run {
         let ending = self.ending(id);
         self.leave_seat(id, ending.tainted);
         let (role, Some(owner)) = (self.frames[&id].role, self.frames[&id].owner) else { return self.end_run(ending) };
+        if matches!(role, Role::Branch(_)) {
+            self.note_left_files(owner, id);
+        }
         self.end_scopes(id);
         self.frames.remove(&id);
         self.plans.remove(&id);
@@ -83,6 +86,14 @@ impl Run {
                 let outcome = Outcome::of(ending.status).with_output(ending.result);
                 self.end_inner(owner, outcome, ending.blame, ending.tainted, false);
             }
+        }
+    }
+
+    /// Only an isolated branch has scopes of its own, and their files end with it.
+    fn note_left_files(&mut self, fan: FiringId, branch: FrameId) {
+        let mut scopes = self.frames[&branch].scopes.iter().map(|(_, scope)| &self.scopes[scope]);
+        if scopes.any(|scope| scope.changed && !scope.spec.disposable) {
+            *self.left_files.entry(self.node_of(fan).name.clone()).or_default() += 1;
         }
     }
 

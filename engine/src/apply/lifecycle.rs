@@ -66,6 +66,7 @@ impl Run {
             answers: start.retry_of.iter().flat_map(|kept| kept.answers.clone()).collect(),
             requests: Default::default(),
             cancelled_groups: Default::default(),
+            left_files: Default::default(),
             agenda: Default::default(),
             held: Vec::new(),
             stirred: Default::default(),

@@ -3,7 +3,7 @@
 use super::mix;
 use crate::{
     Assignment, Checkpoint, Claim, Command, Data, Epoch, Expr, Fact, FiringId, FrameId, Hold, Instruction, Opening,
-    Order, Outcome, RunStatus, ScopeId, ScopeSpecId, Source, Status,
+    Order, Outcome, Rule, RunStatus, ScopeId, ScopeSpecId, Source, Status,
     expr::EvalError,
     graph::{Action, Budget, ScopeSpec},
     limits,
@@ -41,10 +41,12 @@ impl Run {
         };
         let files = if spec.disposable && matches!(files, Source::Tree(_)) { Source::Empty } else { files };
         let kept = self.start.retry_of.as_ref().and_then(|kept| kept.workspaces.get(&key));
+        let changed = kept.is_some_and(|kept| !matches!(&files, Source::Tree(tree) if tree == kept));
         let scope = Scope {
             spec,
             key,
             files: kept.map_or(files, |tree| Source::Tree(tree.clone())),
+            changed,
             inexact,
             unsaved: false,
             ruined: false,
@@ -177,12 +179,22 @@ impl Run {
         let (hold, id) = (claim.hold, claim.hold.scope);
         let secrets = self.graph().secrets.clone();
         let executor = self.start.executor.clone();
+        let folder = self.folder_of(id);
         let scope = self.scope_mut(id);
         scope.tenure = Tenure::Held { claim: claim.clone(), orders: 0, checkpoint: None, background: false };
-        let opening = Opening { spec: Box::new(scope.spec.clone()), files: scope.files.clone(), executor, secrets };
+        let opening =
+            Opening { spec: Box::new(scope.spec.clone()), files: scope.files.clone(), executor, secrets, folder };
         self.fact(Fact::ScopeGranted { hold, name: opening.spec.name.clone(), worker: claim.worker.clone() });
         self.tell(id, Instruction::Open(opening));
         self.stirred.insert(id);
+    }
+
+    /// A retry numbers its scopes anew, so the name comes from the first run and the scope's place in the graph.
+    fn folder_of(&self, id: ScopeId) -> Option<String> {
+        let (first_run, _) = self.start.origin();
+        // Ten digits keep paths short. Two scopes that get the same name only take turns.
+        let place = self.scopes[&id].key >> 24;
+        self.start.follows(Rule::LastingWorkspaces).then(|| format!("{first_run}-{place:010x}"))
     }
 
     pub(super) fn take_result(&mut self, id: FiringId, outcome: &Outcome, taken: Option<&Checkpoint>, lingers: bool) {
@@ -210,6 +222,7 @@ impl Run {
             && let Some(Checkpoint { number, tree }) = taken.filter(|taken| Some(taken.number) > *latest)
         {
             (*latest, scope.files) = (Some(*number), Source::Tree(tree.clone()));
+            scope.changed = true;
         }
     }
 
@@ -260,8 +273,12 @@ impl Run {
 
     /// Takes the scope from its worker, if it has one.
     pub(super) fn park(&mut self, id: ScopeId) {
+        self.end_hold(id, Instruction::Close);
+    }
+
+    fn end_hold(&mut self, id: ScopeId, last_order: Instruction) {
         self.end_idleness(id);
-        self.tell(id, Instruction::Close);
+        self.tell(id, last_order);
         let scope = self.scope_mut(id);
         let hold = Hold { scope: id, epoch: scope.epoch };
         if let Tenure::Held { .. } = std::mem::replace(&mut scope.tenure, Tenure::Parked) {
@@ -288,6 +305,8 @@ impl Run {
             if running && matches!(scope.tenure, Tenure::Held { background: true, .. }) {
                 let timer = self.set_timer(limits::SCOPE_LINGER, Purpose::Park(id));
                 self.lingering.insert(id, timer);
+            } else if running && self.start.follows(Rule::LastingWorkspaces) {
+                self.end_hold(id, Instruction::Park);
             } else {
                 self.park(id);
             }

@@ -27,6 +27,8 @@ pub enum Instruction {
     Steer(FiringId, Steer),
     /// The scope is parked or done. Everything in it ends, and nothing more reports.
     Close,
+    /// As `Close`, for a scope that may open again soon. The worker may keep its files for a while.
+    Park,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,9 @@ pub struct Opening {
     pub executor: Option<String>,
     /// Secrets to mask in everything that leaves the scope, where they exist.
     pub secrets: Vec<String>,
+    /// A name for the workspace's folder, the same in a run and in all its retries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
 }
 
 /// One attempt of a step.

@@ -61,6 +61,7 @@ pub struct Run {
     pub(crate) answers: Vec<String>,
     pub(crate) requests: Requests,
     pub(crate) cancelled_groups: BTreeSet<String>,
+    pub(crate) left_files: BTreeMap<String, u64>,
 
     /// What is left to do, so that one event's work is bounded and nothing recurses.
     pub(crate) agenda: VecDeque<Work>,
@@ -249,6 +250,16 @@ impl Run {
     pub fn invitations(&self) -> impl Iterator<Item = Hold> {
         let invited = self.scopes.iter().filter(|(_, scope)| matches!(scope.tenure, Tenure::Invited));
         invited.map(|(id, scope)| Hold { scope: *id, epoch: scope.epoch })
+    }
+
+    /// The names of the scopes whose steps wait for a worker.
+    pub fn awaited_scopes(&self) -> BTreeSet<&str> {
+        self.invitations().map(|hold| self.scopes[&hold.scope].spec.name.as_str()).collect()
+    }
+
+    /// For each isolated fan-out, how many of its items changed files that no later step sees.
+    pub fn left_files(&self) -> &BTreeMap<String, u64> {
+        &self.left_files
     }
 
     /// What the hold is of, for as long as it waits for a worker.

@@ -15,6 +15,8 @@ pub(crate) struct Scope {
     /// A hash of where the scope stands in the graph, the same in a run and in its retry.
     pub key: u64,
     pub files: Source,
+    /// Its files are no longer those of the source or the scope that it was copied from.
+    pub changed: bool,
     /// Its last checkpoint was taken while another step ran.
     pub inexact: bool,
     /// A step has left files that no checkpoint holds.

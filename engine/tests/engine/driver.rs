@@ -57,7 +57,9 @@ impl Driver {
                 Instruction::Run(step) => {
                     self.assigned.insert(step.firing, (step.clone(), self.claims[order.ticket as usize].clone()));
                 }
-                Instruction::Close => self.assigned.retain(|_, (_, claim)| claim.ticket != order.ticket),
+                Instruction::Close | Instruction::Park => {
+                    self.assigned.retain(|_, (_, claim)| claim.ticket != order.ticket)
+                }
                 _ => {}
             }
         }

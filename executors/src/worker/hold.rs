@@ -175,7 +175,7 @@ async fn follow(site: &Arc<Site>, orders: &mut Orders, steps: &mut JoinSet<Finis
                         line.steers.send_modify(|steers| steers.push(steer));
                     }
                 }
-                Instruction::Close => return Ending::Closed,
+                Instruction::Close | Instruction::Park => return Ending::Closed,
                 Instruction::Open(_) | Instruction::Run(_) => {}
             },
             Some(joined) = steps.join_next() => match joined {

@@ -135,7 +135,16 @@ impl Bench {
         let (spec, secrets) = (ScopeSpec::named("main"), vec!["KEY".into()]);
         bench.tell(1, run_order(config.clone(), timeout)).await;
         bench
-            .tell(0, Instruction::Open(Opening { spec: Box::new(spec), files: Source::Empty, executor: None, secrets }))
+            .tell(
+                0,
+                Instruction::Open(Opening {
+                    spec: Box::new(spec),
+                    files: Source::Empty,
+                    executor: None,
+                    secrets,
+                    folder: None,
+                }),
+            )
             .await;
         bench.tell(1, run_order(config, timeout)).await;
         sleep(Duration::from_secs(1)).await;

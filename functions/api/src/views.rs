@@ -1,5 +1,7 @@
 //! What callers get back. Times are milliseconds since the Unix epoch.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -39,6 +41,12 @@ pub struct Summary {
     pub settled: bool,
     /// A worker has one of its scopes. Once the run is settled, that is a scope which keeps no checkpoints.
     pub holds_worker: bool,
+    /// The scopes whose steps wait for a worker to have room.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaits_worker: Vec<String>,
+    /// For each `isolate` fan-out, how many of its items changed files, which were left behind.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_files: BTreeMap<String, u64>,
     /// When its next timer is due.
     #[schemars(with = "Option<u64>")]
     pub wakes_at: Option<Timestamp>,
@@ -76,6 +84,8 @@ impl Summary {
             error: run.error().cloned(),
             settled: run.is_settled(),
             holds_worker: run.grants().next().is_some(),
+            awaits_worker: run.awaited_scopes().into_iter().map(str::to_owned).collect(),
+            left_files: run.left_files().clone(),
             wakes_at: run.timers().map(|(_, due)| due).min(),
             group: run.group().map(str::to_owned),
             running: run.running_steps().collect(),
