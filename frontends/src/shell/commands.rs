@@ -4,6 +4,7 @@ use std::mem;
 
 use super::{
     Hazard, MAX_SHELL_DEPTH,
+    redirections::Redirections,
     scanner::{Quoting, Scanner, Unit},
     words::{Position, Word, is_name},
 };
@@ -13,8 +14,7 @@ use super::{
 struct Command {
     /// From its name on.
     words: Vec<Word>,
-    /// Its `<` and `<<<` redirections.
-    inputs: Vec<Word>,
+    redirections: Redirections,
 }
 
 /// What has been written into a pipeline so far starts at this value, and at this here-document.
@@ -41,6 +41,8 @@ const OPENERS: [&str; 7] = ["{", "if", "while", "until", "for", "select", "case"
 const CLOSERS: [&str; 4] = ["}", "fi", "done", "esac"];
 /// After these a command starts.
 const KEYWORDS: [&str; 10] = ["!", "{", "if", "then", "elif", "else", "while", "until", "do", "coproc"];
+/// These write out what they are given.
+const COPIERS: [&str; 5] = ["cat", "echo", "printf", "tee", "sudo"];
 const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 
 impl Scanner {
@@ -51,7 +53,7 @@ impl Scanner {
         let mut first = self.passed();
         loop {
             self.blanks();
-            if self.redirection(&mut command.inputs) {
+            if self.redirection(&mut command.redirections) {
                 continue;
             }
             if self.in_word() {
@@ -125,15 +127,22 @@ impl Scanner {
 
     /// Checks a simple command whose values start at `first`.
     fn finish(&mut self, command: Command, upstream: &mut Upstream, first: usize) {
-        if !self.check_command(&command.words) {
-            return;
+        let Redirections { inputs, mut files } = command.redirections;
+        if let Some(tee) = command.words.iter().take(2).position(|word| word.text == "tee") {
+            files.extend(command.words[tee + 1..].iter().filter_map(Word::file));
         }
-        self.refuse(upstream.value..first.max(upstream.value), Hazard::ShellInput);
-        for input in command.inputs {
-            self.refuse(input.values, Hazard::ShellInput);
+        // What other commands make of their arguments is seldom the arguments themselves.
+        if command.words.first().is_none_or(|name| COPIERS.contains(&&*name.text)) {
+            self.note_written(&files, upstream.value..self.passed());
+            for here_document in self.here_documents.iter_mut().skip(upstream.here_document) {
+                here_document.files.extend(files.iter().cloned());
+            }
         }
+        let Some(hazard) = self.check_command(&command.words) else { return };
+        self.refuse(upstream.value..first.max(upstream.value), hazard);
+        self.refuse_words(&inputs, hazard);
         for here_document in self.here_documents.iter_mut().skip(upstream.here_document) {
-            here_document.is_code = true;
+            here_document.hazard = Some(hazard);
         }
         *upstream = self.upstream();
     }

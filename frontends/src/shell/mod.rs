@@ -4,22 +4,33 @@
 //! of that variable, quoted to suit its place. Bash does not read the result of an expansion as code, except in
 //! arithmetic and through commands such as `eval`; finding those places is the other half of the work here.
 
+mod checks;
 mod commands;
+mod files;
 mod hazards;
+mod interpreters;
+mod invocations;
 mod redirections;
 mod scanner;
+mod tolerance;
 mod words;
 
+use serde_json::Value;
 use slackwater_engine::{Expr, Operator};
 
 pub use self::hazards::Hazard;
-use self::scanner::{Quoting, Scanner, Unit};
-pub(crate) use self::{hazards::CODE_VARIABLES, words::is_name};
+pub(crate) use self::{checks::CODE_VARIABLES, tolerance::Tolerance, words::is_name};
+use self::{
+    redirections::Unquoting,
+    scanner::{Quoting, Scanner, Slot, Unit},
+};
 
 /// The step kind that runs a script.
 pub const PROCESS: &str = "process";
 /// Quotes, substitutions and expansions inside one another, in a script that has values.
 pub const MAX_SHELL_DEPTH: usize = 64;
+/// The bare delimiter of a here-document whose own was quoted.
+const DELIMITER: &str = "SLACKWATER_END_OF_TEXT";
 
 #[derive(Clone, Debug)]
 pub enum Piece<'a> {
@@ -51,44 +62,64 @@ pub struct Script {
 
 impl Script {
     pub fn new(pieces: Vec<Piece>) -> Result<Self, Vec<Refusal>> {
+        Self::build(pieces, |_, _| false)
+    }
+
+    /// The same, but a place where text would be code takes a literal value that can do no harm there.
+    pub fn of_known_values(pieces: Vec<Piece>) -> Result<Self, Vec<Refusal>> {
+        Self::build(pieces, |slot, value| match value {
+            Expr::Literal(Value::String(text)) => Tolerance::needed_for(text) <= slot.tolerance(),
+            _ => false,
+        })
+    }
+
+    fn build(pieces: Vec<Piece>, is_harmless: fn(&Slot, &Expr) -> bool) -> Result<Self, Vec<Refusal>> {
         let mut units = Vec::new();
-        for piece in &pieces {
+        let mut values = Vec::new();
+        for piece in pieces {
             match piece {
                 Piece::Code(code) => units.extend(code.chars().map(Unit::Char)),
-                Piece::Value(_) => units.push(Unit::Value),
+                Piece::Value(value) => {
+                    units.push(Unit::Value);
+                    values.push(value);
+                }
             }
         }
-        let slots = Scanner::scan(units);
-        let refused =
-            slots.iter().enumerate().filter_map(|(value, slot)| Some(Refusal { value, hazard: slot.hazard? }));
-        let refused: Vec<_> = refused.collect();
+        let scanner = Scanner::scan(units.clone());
+        let slots = &scanner.slots;
+        let refusal = |(position, (slot, value)): (usize, (&Slot, &Expr))| {
+            let hazard = *slot.hazards.first().filter(|_| !is_harmless(slot, value))?;
+            Some(Refusal { value: position, hazard })
+        };
+        let refused: Vec<_> = slots.iter().zip(&values).enumerate().filter_map(refusal).collect();
         if !refused.is_empty() {
             return Err(refused);
         }
         let mut script = Self::default();
-        let mut slots = slots.into_iter();
-        for piece in pieces {
-            match piece {
-                Piece::Code(code) => script.text.push_str(code),
-                Piece::Value(value) => {
-                    let Some(slot) = slots.next() else { continue };
-                    // Adding zero fails on anything that is not a number, before bash can evaluate it.
-                    let value = if slot.numeric { value.binary(Operator::Add, Expr::literal(0)) } else { value };
-                    script.expand(slot.quoting, value);
-                }
+        let mut guards = String::new();
+        let mut values = slots.iter().zip(values);
+        for unit in unquote(units, &scanner.unquotings) {
+            if let Unit::Char(c) = unit {
+                script.text.push(c);
+            } else if let Some((slot, value)) = values.next() {
+                guards.extend(slot.may_be_option.then(|| option_guard(script.values.len())));
+                script.expand(slot, value);
             }
         }
+        script.text.insert_str(0, &guards);
         Ok(script)
     }
 
-    fn expand(&mut self, quoting: Quoting, value: Expr) {
-        let (before, after) = match quoting {
+    fn expand(&mut self, slot: &Slot, value: Expr) {
+        let (before, after) = match slot.quoting {
             Quoting::Comment => return,
             Quoting::Bare => ("\"", "\""),
             Quoting::Double => ("", ""),
             Quoting::Single => ("'\"", "\"'"),
             Quoting::AnsiC => ("'\"", "\"$'"),
         };
+        // Adding zero fails on anything that is not a number, before bash can evaluate it.
+        let value = if slot.numeric { value.binary(Operator::Add, Expr::literal(0)) } else { value };
         self.text += &format!("{before}${{SLACKWATER_VALUE_{}}}{after}", self.values.len());
         self.values.push(Expr::Text(vec![value]));
     }
@@ -101,6 +132,41 @@ impl Script {
             ("env".into(), env_config(env)),
         ]
     }
+}
+
+/// A command that ends the script if that value would be an option. It has no line break, to keep the line numbers.
+fn option_guard(value: usize) -> String {
+    let message = "a value that starts with - would be an option of an interpreter; put -- before it";
+    format!("case $SLACKWATER_VALUE_{value} in -?*) echo '{message}' >&2; exit 1 ;; esac; ")
+}
+
+/// The script with these here-documents written so that values are expanded in them, and nothing else is.
+fn unquote(units: Vec<Unit>, unquotings: &[Unquoting]) -> Vec<Unit> {
+    #[derive(Clone, Copy)]
+    enum Edit {
+        Keep,
+        Escape,
+        Remove,
+        Delimiter,
+    }
+    let mut edits = vec![Edit::Keep; units.len()];
+    for Unquoting { opening, body, closing } in unquotings {
+        edits[body.clone()].fill(Edit::Escape);
+        for delimiter in [opening, closing].into_iter().filter(|delimiter| !delimiter.is_empty()) {
+            edits[delimiter.clone()].fill(Edit::Remove);
+            edits[delimiter.start] = Edit::Delimiter;
+        }
+    }
+    let mut edited = Vec::with_capacity(units.len());
+    for (unit, edit) in units.into_iter().zip(edits) {
+        match (edit, unit) {
+            (Edit::Escape, Unit::Char('\\' | '$' | '`')) => edited.extend([Unit::Char('\\'), unit]),
+            (Edit::Keep | Edit::Escape, _) => edited.push(unit),
+            (Edit::Delimiter, _) => edited.extend(DELIMITER.chars().map(Unit::Char)),
+            (Edit::Remove, _) => {}
+        }
+    }
+    edited
 }
 
 /// Variables as a step's config has them, with secrets left as references.

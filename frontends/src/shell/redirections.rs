@@ -1,6 +1,6 @@
 //! Bash's redirections, here-documents among them.
 
-use std::mem;
+use std::{mem, ops::Range};
 
 use super::{
     Hazard,
@@ -12,13 +12,35 @@ pub(super) struct HereDocument {
     delimiter: String,
     quoted: bool,
     strips_tabs: bool,
-    /// A shell reads it as its script.
-    pub is_code: bool,
+    /// Where its delimiter is written, after the `<<`.
+    opening: Range<usize>,
+    /// Set if a program runs it as code.
+    pub hazard: Option<Hazard>,
+    /// The files that it is written into.
+    pub files: Vec<String>,
+}
+
+/// The parts of a here-document that has values and a quoted delimiter, as positions in the script.
+///
+/// Nothing is expanded in such a document. So it gets a bare delimiter, and its own text is escaped.
+pub(super) struct Unquoting {
+    pub opening: Range<usize>,
+    pub body: Range<usize>,
+    pub closing: Range<usize>,
+}
+
+/// A simple command's redirections.
+#[derive(Default)]
+pub(super) struct Redirections {
+    /// Those with `<` and `<<<`.
+    pub inputs: Vec<Word>,
+    /// The files that it writes.
+    pub files: Vec<String>,
 }
 
 impl Scanner {
-    /// Reads a redirection, if one starts here. What it gives as standard input goes in `inputs`.
-    pub fn redirection(&mut self, inputs: &mut Vec<Word>) -> bool {
+    /// Reads a redirection, if one starts here.
+    pub fn redirection(&mut self, redirections: &mut Redirections) -> bool {
         const OPERATORS: [&str; 12] = ["<<<", "<<-", "&>>", "<<", ">>", "<&", ">&", "&>", "<>", ">|", "<", ">"];
         let Some(operator) = OPERATORS.into_iter().find(|operator| !self.in_word() && self.eat(operator)) else {
             return false;
@@ -34,13 +56,15 @@ impl Scanner {
                     delimiter,
                     quoted: target.quoted,
                     strips_tabs,
-                    is_code: false,
+                    opening: start..self.at,
+                    hazard: None,
+                    files: Vec::new(),
                 });
             }
             // Bash expands the word a second time when it turns out not to be a number.
             ">&" | "<&" => self.demand_numbers(target.values),
-            "<<<" | "<" => inputs.push(target),
-            _ => {}
+            "<<<" | "<" => redirections.inputs.push(target),
+            _ => redirections.files.extend(target.file()),
         }
         true
     }
@@ -66,29 +90,41 @@ impl Scanner {
 
     pub fn here_document_bodies(&mut self) {
         for here_document in mem::take(&mut self.here_documents) {
-            let (first, body) = (self.passed(), self.here_document_body(&here_document));
+            let first = self.passed();
+            let start = self.at;
+            let (body, closing) = self.here_document_body(&here_document);
+            let mut text = Word::default();
             self.within(body, |scanner| {
                 while scanner.unit(0).is_some() {
-                    if here_document.quoted {
-                        scanner.advance(Quoting::Double);
-                    } else {
-                        scanner.part(Quoting::Double, &mut Word::default());
+                    if !here_document.quoted {
+                        scanner.part(Quoting::Double, &mut text);
+                    } else if let Some(unit) = scanner.advance(Quoting::Double) {
+                        text.push(unit, scanner.passed());
                     }
                 }
             });
-            if here_document.is_code {
-                self.refuse_since(first, Hazard::ShellInput);
-            } else if here_document.quoted {
-                self.refuse_since(first, Hazard::QuotedHereDocument);
+            let values = first..self.passed();
+            self.set_host(values.clone(), &text.text);
+            self.note_written(&here_document.files, values.clone());
+            if let Some(hazard) = here_document.hazard {
+                self.refuse(values.clone(), hazard);
+            }
+            if here_document.quoted && (self.in_copy || here_document.delimiter.is_empty()) {
+                self.refuse(values, Hazard::QuotedHereDocument);
+            } else if here_document.quoted && !values.is_empty() {
+                self.unquotings.push(Unquoting { opening: here_document.opening, body: start..closing.start, closing });
             }
         }
     }
 
-    fn here_document_body(&mut self, here_document: &HereDocument) -> Vec<Unit> {
+    /// The body, and where the delimiter that ends it is written.
+    fn here_document_body(&mut self, here_document: &HereDocument) -> (Vec<Unit>, Range<usize>) {
+        let delimiter: Vec<Unit> = here_document.delimiter.chars().map(Unit::Char).collect();
         let mut body = Vec::new();
         while self.unit(0).is_some() {
             while here_document.strips_tabs && self.eat("\t") {}
             let line = body.len();
+            let closing = self.at..self.at + delimiter.len();
             while self.unit(0).is_some() && !self.eat("\n") {
                 if !here_document.quoted && self.eat("\\\\") {
                     body.extend([Unit::Char('\\'); 2]);
@@ -96,12 +132,19 @@ impl Scanner {
                     body.extend(self.take());
                 }
             }
-            if body[line..].iter().copied().eq(here_document.delimiter.chars().map(Unit::Char)) {
+            // Inside `$( )`, bash also ends the document at a line such as `EOF)`, and reads on from that delimiter.
+            let rest = body[line..].strip_prefix(&delimiter[..]);
+            let closes_substitution =
+                self.substitutions > 0 && !self.in_copy && rest.is_some_and(|rest| rest.contains(&Unit::Char(')')));
+            if closes_substitution {
+                self.at = closing.end;
+            }
+            if closes_substitution || rest.is_some_and(<[Unit]>::is_empty) {
                 body.truncate(line);
-                break;
+                return (body, closing);
             }
             body.push(Unit::Char('\n'));
         }
-        body
+        (body, self.at..self.at)
     }
 }

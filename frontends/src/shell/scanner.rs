@@ -1,8 +1,17 @@
 //! The state of a walk through a script, and what it has learnt about each value.
 
-use std::{collections::BTreeSet, mem, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    ops::Range,
+    rc::Rc,
+};
 
-use super::{Hazard, MAX_SHELL_DEPTH, redirections::HereDocument};
+use super::{
+    Hazard, MAX_SHELL_DEPTH,
+    redirections::{HereDocument, Unquoting},
+    words::{VALUE, Word},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Unit {
@@ -21,13 +30,25 @@ pub(super) enum Quoting {
 }
 
 /// The place of one value.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Slot {
     pub quoting: Quoting,
     /// It must be a number, and so is safe anywhere.
     pub numeric: bool,
-    pub hazard: Option<Hazard>,
+    /// It starts an argument of an interpreter, which has options that run code.
+    pub may_be_option: bool,
+    /// From the innermost out.
+    pub hazards: Vec<Hazard>,
+    pub host: Option<Host>,
     substitutions: usize,
+}
+
+/// The word or here-document that a value is a part of, as a command gets it.
+#[derive(Clone, Debug)]
+pub(super) struct Host {
+    pub text: Rc<str>,
+    /// Which of the values in that text it is.
+    pub position: usize,
 }
 
 /// Positions among the script's values.
@@ -37,7 +58,7 @@ pub(super) type Values = Range<usize>;
 pub(super) struct Scanner {
     units: Vec<Unit>,
     pub at: usize,
-    slots: Vec<Slot>,
+    pub slots: Vec<Slot>,
     depth: usize,
     too_deep: bool,
     /// Command substitutions around this point.
@@ -47,17 +68,23 @@ pub(super) struct Scanner {
     /// Variables declared so far whose assignments bash evaluates.
     pub integers: BTreeSet<String>,
     pub arrays: BTreeSet<String>,
+    /// The units are a copy of a part of the script, so `at` is no position in the script itself.
+    pub in_copy: bool,
+    pub unquotings: Vec<Unquoting>,
+    /// The files that the script runs, and the values that it writes into files.
+    pub run_files: BTreeMap<String, Hazard>,
+    pub written_files: Vec<(String, Values)>,
 }
 
 impl Scanner {
-    /// A slot for each value, in order.
-    pub fn scan(units: Vec<Unit>) -> Vec<Slot> {
-        if !units.contains(&Unit::Value) {
-            return Vec::new();
-        }
+    /// Reads the whole script, which gives it a slot for each value, in order.
+    pub fn scan(units: Vec<Unit>) -> Self {
         let mut scanner = Self { units, ..Self::default() };
-        scanner.commands(false);
-        scanner.slots
+        if scanner.units.contains(&Unit::Value) {
+            scanner.commands(false);
+            scanner.check_files();
+        }
+        scanner
     }
 
     pub fn unit(&self, ahead: usize) -> Option<Unit> {
@@ -98,8 +125,9 @@ impl Scanner {
     pub fn advance(&mut self, quoting: Quoting) -> Option<Unit> {
         let unit = self.take();
         if unit == Some(Unit::Value) {
-            let hazard = self.too_deep.then_some(Hazard::TooDeep);
-            self.slots.push(Slot { quoting, numeric: false, hazard, substitutions: self.substitutions });
+            let hazards = self.too_deep.then_some(Hazard::TooDeep).into_iter().collect();
+            let substitutions = self.substitutions;
+            self.slots.push(Slot { quoting, numeric: false, may_be_option: false, hazards, host: None, substitutions });
         }
         unit
     }
@@ -112,7 +140,42 @@ impl Scanner {
     /// Refuses the values that may be any text.
     pub fn refuse(&mut self, values: Values, hazard: Hazard) {
         for slot in self.slots[values].iter_mut().filter(|slot| !slot.numeric && slot.quoting != Quoting::Comment) {
-            slot.hazard.get_or_insert(hazard);
+            if !slot.hazards.contains(&hazard) {
+                slot.hazards.push(hazard);
+            }
+        }
+    }
+
+    pub fn refuse_words<'a>(&mut self, words: impl IntoIterator<Item = &'a Word>, hazard: Hazard) {
+        for word in words {
+            self.refuse(word.values.clone(), hazard);
+        }
+    }
+
+    /// Refuses the values of words that a command joins into one script.
+    pub fn refuse_joined<'a>(&mut self, words: impl IntoIterator<Item = &'a Word>, hazard: Hazard) {
+        let words: Vec<&Word> = words.into_iter().collect();
+        let text = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+        self.set_host(words.iter().flat_map(|word| word.values.clone()), &text);
+        self.refuse_words(words, hazard);
+    }
+
+    /// Notes the text that these values stand in. One that passes through a command first is not a part of it.
+    pub fn set_host(&mut self, values: impl Iterator<Item = usize>, text: &str) {
+        let direct: Vec<usize> =
+            values.filter(|value| self.slots[*value].substitutions == self.substitutions).collect();
+        if !direct.is_empty() && direct.len() == text.matches(VALUE).count() {
+            let text = Rc::<str>::from(text);
+            for (position, value) in direct.into_iter().enumerate() {
+                self.slots[value].host = Some(Host { text: text.clone(), position });
+            }
+        }
+    }
+
+    /// Has the script check that a value at the start of this word does not make an option of it.
+    pub fn forbid_option(&mut self, word: &Word) {
+        if let Some(slot) = self.slots.get_mut(word.values.start).filter(|_| word.text.starts_with(VALUE)) {
+            slot.may_be_option = true;
         }
     }
 
@@ -152,10 +215,12 @@ impl Scanner {
     pub fn within(&mut self, units: Vec<Unit>, read: impl FnOnce(&mut Self)) {
         let outer =
             (mem::replace(&mut self.units, units), mem::take(&mut self.at), mem::take(&mut self.here_documents));
+        let was_in_copy = mem::replace(&mut self.in_copy, true);
         self.nested(|scanner| {
             read(scanner);
             true
         });
+        self.in_copy = was_in_copy;
         (self.units, self.at, self.here_documents) = outer;
     }
 }

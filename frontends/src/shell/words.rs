@@ -9,7 +9,7 @@ use super::{
 
 /// Stand in [`Word::text`] for a value, and for anything else that is only known when the script runs.
 pub(super) const VALUE: char = '\0';
-const EXPANSION: char = '\u{1}';
+pub(super) const EXPANSION: char = '\u{1}';
 
 #[derive(Debug, Default)]
 pub(super) struct Word {
@@ -58,7 +58,7 @@ impl Word {
         Some(Assignment { name, in_name: self.values.start..equals, in_value: equals..self.values.end })
     }
 
-    fn push(&mut self, unit: Unit, passed: usize) {
+    pub fn push(&mut self, unit: Unit, passed: usize) {
         if unit == Unit::Char('=') {
             self.equals.get_or_insert(passed);
         }
@@ -102,6 +102,7 @@ impl Scanner {
             }
         }
         word.values.end = self.passed();
+        self.set_host(word.values.clone(), &word.text);
         word
     }
 

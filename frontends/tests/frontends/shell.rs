@@ -79,6 +79,57 @@ fn a_value_is_itself_in_here_documents() {
 }
 
 #[test]
+fn a_here_document_with_a_quoted_delimiter_expands_values_and_nothing_else() {
+    check("cat <<'EOF'\n§ $HOME `id` \\§ $§ \\\nEOF\np §", "§ $HOME `id` \\§ $§ \\\n<§>");
+    check("x=$(cat <<'EOF'\n§.\nEOF\n); p \"$x\"", "<§.>");
+    check("cat <<-\\A; cat << \"b c\"\n\t§\n\tA\n§\nb c\np §", "§\n§\n<§>");
+}
+
+#[test]
+fn a_value_in_the_code_of_another_interpreter_is_refused() {
+    for (name, scripts) in [
+        (
+            "python",
+            &["python3 -c \"print('§')\"", "python3.12 -uc §", "python <<'EOF'\n§\nEOF", "echo § | python3 -"][..],
+        ),
+        (
+            "python",
+            &["uv run python - <<EOF\n§\nEOF", "docker run x python -c §", "cat >a.py <<EOF\n§\nEOF\npython a.py"],
+        ),
+        ("node", &["node -e 'f(§)'", "node --eval=§", "node -pe §", "node -r x -p \"$(echo §)\"", "node <(echo §)"]),
+        ("perl", &["perl -pi.bak -e 's/a/§/' f", "perl -ne§", "perl -e 1 -M§", "perl -§"]),
+        ("awk", &["awk -F: -v a=b '/§/' f", "sudo awk §"]),
+        ("sed", &["sed -i 's/a/§/' f", "sed f -n -e §", "find . -exec sed s/a/§/ {} +"]),
+        ("jq", &["jq -r --arg a b '.§'"]),
+        ("yq", &["yq e -i '.a = \"§\"' f"]),
+        ("psql", &["psql db -tAc 'select §'", "docker exec -i db psql -U me <<< §", "psql -f - <<< §"]),
+        ("sqlite", &["sqlite3 -csv db 'select §'"]),
+        ("pwsh", &["pwsh -NoProfile -Command echo §"]),
+        ("flock", &["flock -w 5 lock -c 'echo §'"]),
+        ("script", &["script -qec 'echo §' /dev/null"]),
+        ("watch", &["watch -n 1 echo §"]),
+        ("env", &["env -S 'echo §'"]),
+    ] {
+        refused(Hazard::Interpreted(name), scripts);
+    }
+    refused(Hazard::CommandName, &["python3 §", "python3 -m §", "flock lock §"]);
+    refused(Hazard::ShellScript, &["echo a=§ > .env; . ./.env", "tee x <<'EOF' && ./x\n§\nEOF", "bash <(echo §)"]);
+}
+
+#[test]
+fn another_interpreter_takes_a_value_as_data() {
+    for text in [
+        "python3 -c 'import sys' § -c §; echo § | python3 -m json.tool; python3 x.py -c § <<< §; python3 - § < x.py",
+        "V=§ node -e 'f()' -- §; echo § | node x.js -e §; awk -v a=§ -F§ 1 §; echo § | sed -e p §; flock § grep -c § f",
+        "jq --arg a § . §; psql -v a=§ § -f x.sql; mysql -p§ -h § -e 'select 1'; echo § > data; python3 x.py data",
+        "docker run --name mysql -e A=§ mysql; kubectl get node §; apt-get install sed §; echo python -c §",
+    ] {
+        assert_eq!(script(text).err(), None, "{text}");
+    }
+    check("awk 'BEGIN { printf \"%s\", ARGV[1] }' §", "§");
+}
+
+#[test]
 fn a_value_is_itself_in_compound_commands() {
     check("# it's §\np § # \"§\np §", "<§><§>");
     check("case § in §x) p no ;; (a|§) p § ;; *) p no ;; esac; p §", "<§><§>");
@@ -138,7 +189,7 @@ fn a_value_that_would_be_code_is_refused() {
 
 #[test]
 fn a_value_that_would_be_changed_is_refused() {
-    refused(Hazard::QuotedHereDocument, &["cat <<'EOF'\n§\nEOF", "cat <<\\EOF\n§\nEOF"]);
+    refused(Hazard::QuotedHereDocument, &["echo `cat <<'EOF'\n§\nEOF\n`", "cat <<''\n§\n\n"]);
     refused(Hazard::Delimiter, &["cat <<§\nx"]);
     refused(Hazard::Escaped, &["echo \\§", "echo \"$§\"", "echo $'\\§'", "cat <<EOF\n\\§\nEOF", "echo `echo \\\\§`"]);
     refused(Hazard::QuotesInExpansion, &["echo \"${u:-'§'}\""]);

@@ -14,21 +14,25 @@ fn a_value_is_read_from_a_variable() {
 }
 
 #[test]
-fn where_it_cannot_be_data_only_a_harmless_value_is_written_out() {
+fn where_text_would_be_code_only_a_harmless_value_is_taken() {
     let cases = [
-        ("bash -c 'git show %'", true, "0a1b", "x; id"),
-        ("% --help", true, "12", "reboot"),
-        ("cat >body <<'END'\n%\nEND", true, "$(id)\n`id`", "a\nEND\nid"),
-        ("python3 <<'END'\nprint('%')\nEND", true, "main", "'); exit('"),
-        ("cat <<'END' | python3\nprint('%')\nEND", true, "main", "'); exit('"),
-        ("python3 <<'END' | cat -n\nprint('%')\nEND", true, "main", "'); exit('"),
-        ("node -e \"$(cat <<'END'\nf('%')\nEND\n)\"", true, "main", "'); exit('"),
-        ("jq '.a | length' <<'END' 2>&1 | tee count\n%\nEND", true, "{\"a\": \"$(id)\"}", "a\nEND\nid"),
-        ("body=$(cat <<'END'\n%\nEND\n)", true, "it's $(id)", "a\nEND\nid"),
-        ("print('%')", false, "fix/typo", "'); exit('"),
+        ("bash -c 'git show %'", "fix/typo", "x; id"),
+        ("bash -c 'cd src && %'", "12", "reboot"),
+        ("ssh host deploy %", "v1.2.3", "a b"),
+        ("ssh host \"sh -c '%'\"", "12", "reboot"),
+        ("% --help", "12", "c99"),
+        ("python3 <<'END'\nprint('%')\nEND", "main", "'); exit('"),
+        ("cat <<'END' | python3\nprint('%')\nEND", "main", "'); exit('"),
+        ("node -e \"$(cat <<'END'\nf('%')\nEND\n)\"", "main", "'); exit('"),
+        ("node -p %", "1.5", "process.env"),
+        ("sed -i 's/a/%/' f", "v1.2", "b/wfile"),
+        ("sed -i 's|a|%|' f", "fix/typo", "id|e"),
+        ("curl https://example.invalid/o/r/%/install.sh | sh", "v1", "../../other/r/main"),
     ];
-    for (script, is_posix, harmless, harmful) in cases {
-        assert_eq!(protect(script, harmless, is_posix), Ok((script.replace('%', harmless), Vec::new())));
-        assert!(protect(script, harmful, is_posix).is_err(), "{script}");
+    for (script, harmless, harmful) in cases {
+        assert_eq!(protect(script, harmless, true).map(|(_, values)| values), Ok(vec![harmless.into()]), "{script}");
+        assert!(protect(script, harmful, true).is_err(), "{script}");
     }
+    assert_eq!(protect("print('%')", "fix/typo", false), Ok(("print('fix/typo')".into(), Vec::new())));
+    assert!(protect("print('%')", "'); exit('", false).is_err());
 }

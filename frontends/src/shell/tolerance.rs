@@ -1,0 +1,118 @@
+//! Which values can do no harm in a place where others would be code, for a script whose values are known.
+
+use super::{
+    Hazard,
+    interpreters::{Interpreter, Language},
+    scanner::{Host, Scanner, Slot, Unit},
+    words::VALUE,
+};
+
+/// Scripts inside one another, as in `ssh host "sh -c '…'"`, that are looked into.
+const MAX_LEVELS: usize = 4;
+
+/// The values that a place takes. Each level takes those of the levels before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tolerance {
+    Nothing,
+    /// A number, a hash, `true` or `false`.
+    Number,
+    /// Letters, digits and `_-.+`.
+    Name,
+    /// A name that may also hold `/:@,=`.
+    Word,
+    Anything,
+}
+
+impl Tolerance {
+    /// The least that a place must tolerate to take this value.
+    pub fn needed_for(value: &str) -> Self {
+        let only = |others: &str| value.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
+        let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_number = value.splitn(2, '.').all(is_digits);
+        let is_hash = value.len() >= 7 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match value {
+            "true" | "false" => Self::Number,
+            _ if is_number || is_hash => Self::Number,
+            _ if value.starts_with('-') || value.contains("..") => Self::Anything,
+            _ if only("_-.+") => Self::Name,
+            _ if only("_-.+/:@,=") => Self::Word,
+            _ => Self::Anything,
+        }
+    }
+}
+
+impl Slot {
+    pub(super) fn tolerance(&self) -> Tolerance {
+        self.tolerance_at(0)
+    }
+
+    fn tolerance_at(&self, level: usize) -> Tolerance {
+        let each = self.hazards.iter().map(|hazard| match (language(*hazard), &self.host) {
+            _ if !hazard.keeps_value() => Tolerance::Nothing,
+            // The script comes from this address, and a name cannot lead to another folder of it.
+            (Some(_), Some(host)) if host.is_in_url_path() => Tolerance::Name,
+            (Some(language), Some(host)) if level < MAX_LEVELS => host.tolerance(language, level),
+            _ => Tolerance::Number,
+        });
+        each.min().unwrap_or(if self.numeric { Tolerance::Number } else { Tolerance::Anything })
+    }
+}
+
+/// The language of the code that the value would be a part of.
+fn language(hazard: Hazard) -> Option<Language> {
+    match hazard {
+        Hazard::ShellScript | Hazard::ShellInput | Hazard::Evaluated("eval" | "trap" | "alias" | "ssh") => {
+            Some(Language::Shell)
+        }
+        Hazard::Interpreted(name) => Some(Interpreter::named(name).map_or(Language::Shell, |(_, it)| it.language)),
+        _ => None,
+    }
+}
+
+impl Host {
+    /// The text before the value, and after it.
+    fn around(&self) -> (&str, &str) {
+        let at = self.text.match_indices(VALUE).nth(self.position).map_or(0, |(at, _)| at);
+        self.text.split_at(at)
+    }
+
+    fn is_in_url_path(&self) -> bool {
+        let rest = self.around().0.strip_prefix("https://");
+        rest.is_some_and(|rest| rest.matches('/').count() >= 3 && !rest.contains(char::is_whitespace))
+    }
+
+    fn tolerance(&self, language: Language, level: usize) -> Tolerance {
+        let (before, after) = self.around();
+        let is_between = |delimiter: char| before.contains(delimiter) && after.contains(delimiter);
+        match language {
+            Language::Shell => {
+                let units = self.text.chars().map(|c| if c == VALUE { Unit::Value } else { Unit::Char(c) });
+                let slots = Scanner::scan(units.collect()).slots;
+                let inner = slots.get(self.position).map_or(Tolerance::Nothing, |slot| slot.tolerance_at(level + 1));
+                inner.min(Tolerance::Word)
+            }
+            Language::Patterns if "|#~!%".chars().any(|it| before.starts_with(&format!("s{it}")) && is_between(it)) => {
+                Tolerance::Word
+            }
+            Language::Patterns if "/|#~!%@:,".chars().any(is_between) => Tolerance::Name,
+            _ if ends_in_quotes(before) => Tolerance::Word,
+            Language::Filter if before.ends_with('.') => Tolerance::Name,
+            _ => Tolerance::Number,
+        }
+    }
+}
+
+/// Whether the last line of the code leaves a quote open.
+fn ends_in_quotes(code: &str) -> bool {
+    let mut open = None;
+    let mut characters = code.rsplit('\n').next().unwrap_or_default().chars();
+    while let Some(c) = characters.next() {
+        match c {
+            '\\' => _ = characters.next(),
+            _ if open == Some(c) => open = None,
+            '\'' | '"' | '`' if open.is_none() => open = Some(c),
+            _ => {}
+        }
+    }
+    open.is_some()
+}
