@@ -92,7 +92,7 @@ impl Container {
             }
         };
         let options = LogsOptions { stdout: true, stderr: true, tail: "50".into(), ..Default::default() };
-        let lines = self.daemon.api.logs(&container, Some(options)).filter_map(async |line| line.ok());
+        let lines = self.daemon.api.logs(&container, Some(options)).filter_map(|line| std::future::ready(line.ok()));
         // As one text, so that a secret of several lines is still masked.
         let log: String = lines.map(|line| line.to_string()).collect().await;
         (scope.progress)(&format!("The last output of the service {name}:\n{}", log.trim_end()));
