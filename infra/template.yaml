@@ -838,7 +838,7 @@ Resources:
                 Resource: !GetAtt LeasesTable.Arn
               - Effect: Allow
                 Action: [sqs:SendMessage*]
-                Resource: !GetAtt EventsQueue.Arn
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt ErrandsQueue.Arn]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem]
                 Resource: !GetAtt MarksTable.Arn

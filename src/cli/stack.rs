@@ -127,7 +127,7 @@ async fn deploy(stack: &Stack, code: &Code, settings: &[(String, String)]) -> Re
         writeln!(io::stdout(), "export SLACKWATER_TOKEN={}", token.token)?;
         say("Keep the token: it cannot be shown again.");
     } else {
-        service.revive_schedules().await?;
+        service.store().post_revival().await?;
         say(format_args!("For a new token: slackwater token create NAME --stack {}", stack.names.stack));
     }
     Ok(())

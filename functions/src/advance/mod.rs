@@ -4,6 +4,7 @@ mod cache;
 mod news;
 mod outbox;
 mod placement;
+mod revival;
 mod vacancies;
 
 use std::panic::AssertUnwindSafe;

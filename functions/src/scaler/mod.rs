@@ -25,6 +25,9 @@ const STARTS_AT_ONCE: usize = 5;
 /// A poll that does not wait asks only some of SQS's servers.
 const PEEK: Duration = Duration::from_secs(1);
 
+/// Messages are lost only after days, and each revival loads every unfinished run.
+const MINUTES_BETWEEN_REVIVALS: u64 = 6 * 60;
+
 #[derive(Clone, Debug)]
 pub struct Fleet {
     pub min: usize,
@@ -52,6 +55,12 @@ pub async fn scale(
         }
     }
     Err(FunctionError::Contended("the fleet's roster".into()))
+}
+
+/// For the clock to call once a minute. A few times a day, it has lost timers and invitations posted again.
+pub async fn revive_if_due(store: &Store) -> Result<(), StoreError> {
+    let minute = store.clock.now().0 / 60_000;
+    if minute.is_multiple_of(MINUTES_BETWEEN_REVIVALS) { store.post_revival().await } else { Ok(()) }
 }
 
 async fn try_scale(

@@ -33,3 +33,29 @@ async fn the_scopes_of_a_worker_whose_lease_ran_out_are_offered_again() {
     }
     assert_eq!(bench.store.put_lease(&Lease { version: 1, ..lease }).await.unwrap(), Write::Conflict);
 }
+
+#[tokio::test(start_paused = true)]
+async fn revival_writes_off_only_the_claims_that_are_on_no_lease() {
+    let bench = Bench::new();
+    bench.worker("alive", false, 1, 1).await;
+    for (run, worker) in [("held", "alive"), ("orphan", "gone")] {
+        bench.apply(run, started(run, stepper())).await;
+        bench.apply(run, Event::ScopeClaimed(Claim { hold: hold(), worker: WorkerId(worker.into()), ticket: 0 })).await;
+        bench.advancer.revive(&id(run)).await.unwrap();
+        bench.settle().await;
+        let is_invited = bench.advancer.read(&id(run), |run| run.invitations().count() == 1).await.unwrap();
+        assert_eq!(is_invited, Some(run == "orphan"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_clock_asks_for_a_revival_four_times_a_day() {
+    let bench = Bench::new();
+    let mut revivals = 0;
+    for _ in 0..24 * 60 {
+        pass("1m").await;
+        slackwater_functions::scaler::revive_if_due(&bench.store).await.unwrap();
+        revivals += usize::from(!bench.drain(&slackwater_store::port::Queue::Errands).await.is_empty());
+    }
+    assert_eq!(revivals, 4);
+}

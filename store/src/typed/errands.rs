@@ -24,6 +24,13 @@ pub enum Task {
         news: Box<News>,
         failures: u32,
     },
+    /// Post the errand of each overdue schedule again.
+    ReviveSchedules,
+    /// Post again what the runs of this status wait for, from this place in their list on.
+    ReviveRuns {
+        status: RunStatus,
+        cursor: Option<String>,
+    },
 }
 
 /// A run has ended, or has asked a question.
@@ -74,6 +81,16 @@ impl Store {
             messages.push(self.seal(&lane, errand, errand.due.since(now)).await?);
         }
         self.queues.send(&Queue::Errands, messages).await
+    }
+
+    /// Has every message that a schedule or an unfinished run may have lost posted again.
+    pub async fn post_revival(&self) -> Result<()> {
+        let unfinished = [RunStatus::Queued, RunStatus::Running, RunStatus::Waiting, RunStatus::Paused];
+        let tasks = unfinished.map(|status| Task::ReviveRuns { status, cursor: None });
+        let due = self.clock.now();
+        let errands: Vec<_> =
+            tasks.into_iter().chain([Task::ReviveSchedules]).map(|task| Errand { due, task }).collect();
+        self.post_errands(&errands).await
     }
 
     pub async fn subscribers(&self) -> Result<Option<Registered<Vec<Subscriber>>>> {

@@ -44,7 +44,12 @@ async fn main() -> Result<(), Error> {
         let records = event.payload["Records"].as_array();
         let bodies = records.into_iter().flatten().filter_map(|record| record["body"].as_str());
         let summonses: Vec<_> = bodies.filter_map(|body| serde_json::from_str(body).ok()).collect();
-        let by_the_clock = async { if records.is_none() { tend_dead_letters(store).await } else { Ok(()) } };
+        let by_the_clock = async {
+            match records {
+                Some(_) => Ok(()),
+                None => scaler::revive_if_due(store).await.and(tend_dead_letters(store).await),
+            }
+        };
         let (scaled, tended) = tokio::join!(scaler::scale(store, tasks, fleet, &summonses), by_the_clock);
         scaled.and(tended.map_err(Into::into)).map_err(Error::from)
     }))

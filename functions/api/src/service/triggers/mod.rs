@@ -3,6 +3,7 @@
 mod callbacks;
 mod errands;
 mod notifications;
+mod revival;
 mod schedules;
 mod signing;
 mod webhooks;

@@ -1,0 +1,49 @@
+//! Posts again what an unfinished run is waiting for, since a queue keeps a message for only 14 days.
+
+use slackwater_engine::{Command, Event, Run, RunId, Terms, graph::Concurrency};
+use slackwater_store::{Store, StoreError};
+
+use super::{Advancer, outbox};
+use crate::{FunctionError, Replay};
+
+impl Advancer {
+    /// For a store whose workers hold leases. Receivers drop repeats, so it does no harm where nothing was lost.
+    pub async fn revive(&self, run: &RunId) -> Result<(), FunctionError> {
+        // This replay is not cached, since what it owes is replaced below.
+        let mut replay = Replay::resume(&self.store, run, u64::MAX).await?;
+        replay.read_all(&self.store, run, |_, _, _| {}).await?;
+        let Some(state) = replay.state.run() else { return Ok(()) };
+        if state.status().is_final() {
+            // The run is listed as unfinished, so the commands of its end were not all sent.
+            return self.advance(run, Vec::new()).await.map(drop);
+        }
+        report_lost_workers(&self.store, state).await?;
+        let now = self.store.clock.now();
+        let overdue = state.timers().filter(|(_, due)| *due <= now);
+        let timers = overdue.map(|(timer, due)| Command::SetTimer { timer, due });
+        let seats = state.seats().filter(|(_, seat)| !seat.granted).map(|(id, _)| Command::TakeSeat(id));
+        let place = awaited_place(state).map(Command::JoinGroup);
+        let commands = timers.chain(state.invitations().map(Command::Invite)).chain(seats).chain(place);
+        replay.owed = commands.map(|command| (replay.next, command)).collect();
+        replay.asked.clear();
+        outbox::send(&self.store, self.vacancies.as_ref(), &mut replay).await
+    }
+}
+
+fn awaited_place(run: &Run) -> Option<Terms> {
+    let group = run.group().filter(|_| run.is_queued())?.to_owned();
+    let Concurrency { limit, cancel_in_progress, cancel_waiting, .. } = *run.graph().concurrency.as_ref()?;
+    Some(Terms { group, limit, cancel_in_progress, cancel_waiting })
+}
+
+/// A worker writes a claim on its lease before it posts it, so a granted claim that is on no lease has been given up.
+async fn report_lost_workers(store: &Store, run: &Run) -> Result<(), StoreError> {
+    if run.grants().next().is_none() {
+        return Ok(());
+    }
+    let leases = store.leases().await?;
+    let held: Vec<_> = leases.iter().flat_map(|lease| &lease.claims).filter(|(id, _)| id == run.id()).collect();
+    let lost = run.grants().filter(|claim| held.iter().all(|(_, held)| held != *claim));
+    let events: Vec<_> = lost.map(|claim| Event::ScopeLost { claim: claim.clone(), died: false }).collect();
+    if events.is_empty() { Ok(()) } else { store.post_events(run.id(), &events).await }
+}
