@@ -1,5 +1,6 @@
 //! The functions and one worker, as tasks of this process.
 
+mod connections;
 mod driver;
 mod hooks;
 mod server;

@@ -7,7 +7,6 @@ use axum::{
     extract::Request,
     middleware::{self, Next},
     response::Response,
-    serve::ListenerExt,
 };
 use slackwater_api::{ApiError, Driving, Options, Service};
 use slackwater_engine::{RunId, RunStatus};
@@ -17,7 +16,7 @@ use slackwater_store::{
 };
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
-use super::Driver;
+use super::{Driver, connections};
 use crate::Slackwater;
 
 const ADOPT_INTERVAL: Duration = Duration::from_secs(2);
@@ -51,9 +50,8 @@ impl Slackwater {
         };
         let service = service.driven_by(driver.clone());
         let router = slackwater_api::router(service.clone(), options).layer(middleware::from_fn(see_through));
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         tokio::select! {
-            result = axum::serve(listener, router) => result,
+            never = connections::serve(listener, router) => never,
             never = adopt(service.store(), driver) => never,
             never = run_errands(&service) => never,
         }

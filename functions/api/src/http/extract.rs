@@ -2,12 +2,12 @@
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
-    http::{StatusCode, request::Parts},
+    http::request::Parts,
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use crate::{ApiError, ErrorKind};
+use crate::ApiError;
 
 pub(super) fn malformed(cause: impl ToString) -> ApiError {
     ApiError::invalid("request.invalid", cause.to_string())
@@ -38,15 +38,8 @@ pub(super) struct Raw(pub Bytes);
 impl<S: Send + Sync> FromRequest<S> for Raw {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => {
-                let (request, blob) = (super::MAX_REQUEST_BYTES >> 20, super::MAX_BLOB_BYTES >> 20);
-                let message = format!("a request may hold up to {request} MiB, and a blob up to {blob} MiB");
-                ApiError::new(ErrorKind::TooLarge, "request.too_large", message)
-            }
-            _ => malformed(rejection),
-        })
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        super::body::read(request.into_body()).await.map(Self)
     }
 }
 

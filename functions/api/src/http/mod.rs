@@ -1,5 +1,6 @@
 //! The service over HTTP. One table of routes makes both the router and the OpenAPI document.
 
+mod body;
 mod console;
 mod extract;
 mod gate;
@@ -13,7 +14,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, Request, State},
+    extract::{Request, State},
     http::{HeaderValue, Method, StatusCode, Uri, header, uri::Authority},
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -26,7 +27,7 @@ use crate::{ApiError, ErrorKind, Service};
 
 /// Both leave room, within Lambda's 6 MB, for the encoding that a request goes through on its way in.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
-pub const MAX_BLOB_BYTES: usize = 4 << 20;
+pub const MAX_BLOB_BYTES: usize = MAX_REQUEST_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -73,7 +74,6 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
     (routes::all().into_iter().fold(console::pages(), add))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
-        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::from_fn_with_state(front.clone(), shield))
         .with_state(front)
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::DefaultBodyLimit,
     handler::Handler,
     http::Method,
     routing::{MethodFilter, MethodRouter, on},
@@ -86,8 +85,8 @@ impl Route {
         Self { body: Content::Json(Box::new(SchemaGenerator::subschema_for::<T>)), ..self }
     }
 
-    pub fn takes_bytes(self, limit: usize) -> Self {
-        Self { body: Content::Bytes, handler: self.handler.route_layer(DefaultBodyLimit::max(limit)), ..self }
+    pub fn takes_bytes(self) -> Self {
+        Self { body: Content::Bytes, ..self }
     }
 
     pub fn gives<T: JsonSchema + 'static>(self) -> Self {

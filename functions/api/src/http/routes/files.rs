@@ -9,7 +9,7 @@ use slackwater_store::BlobId;
 
 use super::{Caller, Done, Items, Reply, Route, done, items};
 use crate::{
-    Api, ApiError, Artifact, MAX_BLOB_BYTES, Right, WorkspaceView,
+    Api, ApiError, Artifact, Right, WorkspaceView,
     http::extract::{Path, Query, Raw},
     views::Patch,
 };
@@ -31,9 +31,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new("HEAD /v1/blobs/{blob}", Right::Files, has_blob)
             .is("has_blob", "Whether a blob is stored")
             .with_status(&[200]),
-        Route::new("PUT /v1/blobs/{blob}", Right::Run, put_blob)
-            .is("put_blob", "Store a blob")
-            .takes_bytes(MAX_BLOB_BYTES),
+        Route::new("PUT /v1/blobs/{blob}", Right::Run, put_blob).is("put_blob", "Store a blob").takes_bytes(),
     ]
 }
 

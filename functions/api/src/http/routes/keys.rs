@@ -4,7 +4,7 @@ use axum::{Json, http::StatusCode};
 
 use super::{Caller, Done, Items, Reply, Route, done, items};
 use crate::{
-    Api, ApiError, IssuedToken, MAX_REQUEST_BYTES, NewToken, Right, Token, Tokens,
+    Api, ApiError, IssuedToken, NewToken, Right, Token, Tokens,
     http::extract::{Body, Path, Raw, malformed},
 };
 
@@ -15,7 +15,7 @@ pub(super) fn routes() -> Vec<Route> {
             .gives::<Items<String>>(),
         Route::new("PUT /v1/secrets/{secret}", Right::Admin, set_secret)
             .is("set_secret", "Set or replace a secret")
-            .takes_bytes(MAX_REQUEST_BYTES),
+            .takes_bytes(),
         Route::new("DELETE /v1/secrets/{secret}", Right::Admin, delete_secret).is("delete_secret", "Delete a secret"),
         Route::new("GET /v1/tokens", Right::Admin, tokens).is("tokens", "List tokens").gives::<Items<Token>>(),
         Route::new("POST /v1/tokens", Right::Admin, create_token)
