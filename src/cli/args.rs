@@ -14,7 +14,8 @@ use super::service::{ServiceCommand, word};
     version,
     after_help = "With SLACKWATER_URL and SLACKWATER_TOKEN set, commands go to that API. Otherwise they use the store \
                   in SLACKWATER_HOME.\n\nExit codes: 0 success, 1 the run failed or was cancelled, 2 bad usage or a \
-                  refused request, 3 the host failed, 4 the interview went off script, 5 the run is waiting or paused."
+                  refused request, 3 the host failed, 4 the interview went off script, 5 the run is waiting or paused, \
+                  130 Ctrl-C stopped the following."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -61,9 +62,12 @@ pub enum Command {
         /// A choice's key or label, or free text; `-` reads standard input, as a sensitive answer should be given
         #[arg(allow_negative_numbers = true)]
         value: String,
-        /// Whose question, where several are open
+        /// Whose question; the answer is refused if that node has none open
         #[arg(long)]
         node: Option<String>,
+        /// The question's id; the answer is refused if that question has closed
+        #[arg(long, value_name = "ID")]
+        question: Option<String>,
         #[command(flatten)]
         follow: FollowArgs,
     },

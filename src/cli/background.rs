@@ -43,11 +43,21 @@ pub async fn drive(run: &RunId) -> Result<Exit, Failure> {
     // Out of the terminal's session, so that closing it or a Ctrl-C there does not reach this process.
     let _ = rustix::process::setsid();
     let slackwater = session::open()?;
-    while is_unattended(&slackwater, run, Need::CanMoveOrHasDeadline).await? {
+    if is_unattended(&slackwater, run, Need::CanMoveOrHasDeadline).await? {
+        drive_unwatched(&slackwater, run).await?;
+    }
+    Ok(Exit::Success)
+}
+
+/// Drives the run for as long as it can move or has a deadline.
+pub async fn drive_unwatched(slackwater: &Slackwater, run: &RunId) -> Result<(), Failure> {
+    loop {
         let now = slackwater.summary(run).await?;
         let followed = slackwater.follow(run).since(now).through_deadlines().while_holding_files().run(drop).await;
         slackwater.close().await;
         followed?;
+        if !is_unattended(slackwater, run, Need::CanMoveOrHasDeadline).await? {
+            return Ok(());
+        }
     }
-    Ok(Exit::Success)
 }

@@ -107,8 +107,6 @@ pub async fn report(slackwater: &Slackwater, summary: &Summary, tally: &Tally) -
 pub fn waiting_for(summary: &Summary) -> Vec<String> {
     let run = &summary.id;
     let answers = summary.questions.iter().take(MOST_LISTED).map(|question| {
-        let node =
-            if summary.questions.len() > 1 { format!(" --node {}", shell_word(&question.node)) } else { String::new() };
         let keys: Vec<_> = question
             .choices
             .iter()
@@ -127,7 +125,10 @@ pub fn waiting_for(summary: &Summary) -> Vec<String> {
         let mut note = question.text.lines().next().unwrap_or_default().to_owned();
         note.extend((!keys.is_empty()).then(|| format!(" One of: {}.", keys.join(", "))));
         note.extend(question.deadline.map(|deadline| format!(" Until {}.", moment(deadline, TO_THE_SECOND))));
-        format!("slackwater answer {run}{node} {value}    # {}", printable(&note).replace('\n', " "))
+        let note = printable(&note).replace('\n', " ");
+        // By the time that the command is typed, another question may have taken this one's place.
+        let (node, id) = (shell_word(&question.node), &question.id);
+        format!("slackwater answer {run} --node {node} {value} --question {id}    # {note}")
     });
     let signals = summary.signals.iter().map(|name| format!("slackwater signal {run} {} [JSON]", shell_word(name)));
     let unpause = (summary.status == RunStatus::Paused).then(|| format!("slackwater unpause {run}"));

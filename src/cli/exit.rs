@@ -20,6 +20,8 @@ pub enum Exit {
     HostFailed = 3,
     OffScript = 4,
     Waiting = 5,
+    /// Ctrl-C stopped the following, and the run goes on.
+    Interrupted = 130,
 }
 
 impl From<RunStatus> for Exit {
@@ -42,7 +44,8 @@ pub struct Failure {
 
 /// Writes a line to standard error. Nobody is left to tell if that fails.
 pub fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    // Standard error has no buffer, so the line is put together first.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 pub fn say_diagnostics(diagnostics: &[Diagnostic]) {

@@ -1,4 +1,4 @@
-//! Follows a run on the terminal until it ends or waits, and turns Ctrl-C into a cancel.
+//! Follows a run on the terminal until it ends or waits, and acts on Ctrl-C.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -12,9 +12,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal as listen_for};
 
 use super::{
     args::FollowArgs,
-    background::{Need, hand_off},
+    background::{Need, drive_unwatched, hand_off},
     ending::{self, Tally},
     exit::{Exit, Failure, say},
+    foreground,
     progress::Progress,
     reading::{print_json, unless_unread},
     session,
@@ -26,6 +27,8 @@ pub struct Follower {
     pub args: FollowArgs,
     script: Option<Script>,
     interrupts: Option<Signal>,
+    /// Only the command that started a run cancels it on Ctrl-C.
+    has_started_run: bool,
 }
 
 impl Follower {
@@ -40,16 +43,17 @@ impl Follower {
             let text = std::fs::read_to_string(path).map_err(|error| unusable(why_unread(&error)))?;
             Script::parse(&text).map_err(|error| unusable(error.to_string()))
         });
-        Ok(Self { script: script.transpose()?, slackwater: session::open()?, args, interrupts: None })
+        let script = script.transpose()?;
+        Ok(Self { script, slackwater: session::open()?, args, interrupts: None, has_started_run: false })
     }
 
-    /// From here on Ctrl-C cancels the run instead of ending this process.
+    /// From here on Ctrl-C is acted on, instead of ending this process.
     pub fn listen(&mut self) -> Result<Slackwater, Failure> {
         self.interrupts = (!self.args.detach).then(|| listen_for(SignalKind::interrupt())).transpose()?;
         Ok(self.slackwater.clone())
     }
 
-    pub async fn follow_new(self, Started { summary, created, .. }: Started) -> Result<Exit, Failure> {
+    pub async fn follow_new(mut self, Started { summary, created, .. }: Started) -> Result<Exit, Failure> {
         let (run, workflow) = (summary.id.clone(), slackwater::printable(&summary.workflow));
         match (created, summary.retry_of.as_ref(), summary.forked_from.as_ref()) {
             (false, ..) => say(format_args!("Run {run} of {workflow} exists already.")),
@@ -57,6 +61,7 @@ impl Follower {
             (_, _, Some(earlier)) => say(format_args!("Run {run} of {workflow}, a fork of {earlier}")),
             _ => say(format_args!("Run {run} of {workflow}")),
         }
+        self.has_started_run = created;
         self.follow(&run, (!created).then_some(summary)).await
     }
 
@@ -69,7 +74,12 @@ impl Follower {
             }
             return Ok(Exit::Success);
         }
-        let watched = self.watch_to_the_end(run, since).await;
+        let mut interrupts = self.interrupts.take_if(|_| !self.has_started_run);
+        let watched = tokio::select! {
+            watched = self.watch_to_the_end(run, since) => Some(watched),
+            Some(()) = async { interrupts.as_mut()?.recv().await } => None,
+        };
+        let Some(watched) = watched else { return self.leave(run).await };
         self.slackwater.close().await;
         let (summary, tally) = watched?;
         let object = if self.args.json { Some(self.slackwater.inspect(run).await?) } else { None };
@@ -79,6 +89,19 @@ impl Follower {
         let faults = self.script.map(|script| script.faults(summary.status.is_final())).unwrap_or_default();
         faults.iter().for_each(|fault| say(format_args!("The interview went off script: {fault}.")));
         Ok(if faults.is_empty() { summary.status.into() } else { Exit::OffScript })
+    }
+
+    /// Stops following, and leaves the run going.
+    async fn leave(self, run: &RunId) -> Result<Exit, Failure> {
+        say(format_args!(
+            "\nRun {run} goes on. `slackwater resume {run}` follows it, and `slackwater cancel {run}` ends it."
+        ));
+        if self.slackwater.drive(run).await? && foreground::leave()? {
+            drive_unwatched(&self.slackwater, run).await?;
+        } else {
+            hand_off(&self.slackwater, run, Need::CanMove).await?;
+        }
+        Ok(Exit::Interrupted)
     }
 
     async fn watch_to_the_end(&mut self, run: &RunId, since: Option<Summary>) -> Result<(Summary, Tally), Failure> {

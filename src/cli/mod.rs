@@ -7,6 +7,7 @@ mod background;
 mod ending;
 mod exit;
 mod following;
+mod foreground;
 mod logs;
 mod progress;
 mod prune;
@@ -15,8 +16,11 @@ mod running;
 mod secrets;
 mod service;
 mod session;
+mod source;
 #[cfg(feature = "aws")]
 mod stack;
+mod suspension;
+mod visible;
 mod words;
 #[cfg(feature = "aws")]
 mod worker;
@@ -35,6 +39,13 @@ use self::{
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
+    if may_drive_anothers_run(&command) {
+        match foreground::split() {
+            Ok(None) => {}
+            Ok(Some(code)) => return code.into(),
+            Err(error) => return ExitCode::from(Failure::from(error).report() as u8),
+        }
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
     let result = runtime.map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(dispatch(command));
@@ -45,6 +56,15 @@ pub fn main() -> ExitCode {
     ExitCode::from(result.unwrap_or_else(Failure::report) as u8)
 }
 
+/// Whether the command follows an embedded run that it did not start.
+fn may_drive_anothers_run(command: &Command) -> bool {
+    let (Command::Resume { follow, .. } | Command::Answer { follow, .. } | Command::Signal { follow, .. }) = command
+    else {
+        return false;
+    };
+    !follow.detach && session::variable("SLACKWATER_URL").is_none()
+}
+
 async fn dispatch(command: Command) -> Result<Exit, Failure> {
     #[cfg(feature = "aws")]
     if let Command::Worker(args) = command {
@@ -53,6 +73,7 @@ async fn dispatch(command: Command) -> Result<Exit, Failure> {
     if let Ok(filter) = EnvFilter::try_from_env("SLACKWATER_LOG") {
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     }
+    suspension::install()?;
     match command {
         Command::Init => workflows::init(),
         Command::Check { files, json } => workflows::check(&files, json),
@@ -61,7 +82,10 @@ async fn dispatch(command: Command) -> Result<Exit, Failure> {
         Command::Completions { shell } => completions(shell),
         Command::Run(args) => running::run(*args).await,
         Command::Resume { run, follow } => running::resume(&run, None, follow).await,
-        Command::Answer { run, value, node, follow } => running::answer(&run, value, node, follow).await,
+        Command::Answer { run, value, node, question, follow } => {
+            running::resume(&run, Some(Control::Answer { question, node, value: running::or_stdin(value)? }), follow)
+                .await
+        }
         Command::Signal { run, name, payload, follow } => running::signal(&run, name, payload, follow).await,
         Command::Cancel { target, kill: true, .. } => running::control(target, Control::Kill {}).await,
         Command::Cancel { target, group, .. } => running::control(target, Control::Cancel { group }).await,

@@ -28,8 +28,8 @@ const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 /// A longer line is shown in parts, so that output without newlines is still live and takes bounded memory.
 const LONGEST_LINE: usize = 64 << 10;
-/// Lines kept back during a question. `logs` has any more.
-const MOST_HELD: usize = 10_000;
+/// Lines and pieces of output kept back during a question. `logs` has any more.
+const MOST_HELD: usize = 1000;
 
 pub struct Progress {
     run: RunId,
@@ -41,8 +41,9 @@ pub struct Progress {
 #[derive(Default)]
 struct View {
     active: BTreeMap<FiringId, Active>,
-    /// The unfinished last line of each stream.
+    /// What stands before each line of a stream, and its unfinished last line.
     partial: BTreeMap<(FiringId, Stream), (String, Vec<u8>)>,
+    /// Not shown yet. Each is one line, or the lines of one piece of output.
     lines: Vec<String>,
     asking: bool,
 }
@@ -82,7 +83,7 @@ impl Progress {
         if view.asking {
             view.lines.truncate(MOST_HELD);
         } else if self.live.is_none() {
-            view.lines.drain(..).for_each(say);
+            self.flush(view);
         }
     }
 
@@ -206,20 +207,25 @@ impl Drop for Progress {
 
 impl View {
     fn output(&mut self, Piece { firing, node, stream, bytes, .. }: Piece) {
-        let (node, partial) = self.partial.entry((firing, stream)).or_insert_with(|| (printable(&node), Vec::new()));
+        let prefix = || format!("{} ", style(format!("{} |", printable(&node))).for_stderr().dim());
+        let (prefix, partial) = self.partial.entry((firing, stream)).or_insert_with(|| (prefix(), Vec::new()));
+        let mut block = String::new();
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             partial.extend_from_slice(part);
             if partial.ends_with(b"\n") || partial.len() >= LONGEST_LINE {
-                self.lines.push(output_line(node, &std::mem::take(partial)));
+                push_output_line(&mut block, prefix, partial);
+                partial.clear();
             }
         }
+        // `say` ends the last line.
+        self.lines.extend(block.pop().map(|_| block));
     }
 
     /// Gives when the attempt began, if that was seen.
     fn end(&mut self, firing: FiringId) -> Option<Timestamp> {
         for stream in [Stream::Stdout, Stream::Stderr] {
             let rest = self.partial.remove(&(firing, stream)).filter(|(_, rest)| !rest.is_empty());
-            self.lines.extend(rest.map(|(node, rest)| output_line(&node, &rest)));
+            self.lines.extend(rest.map(|(prefix, rest)| prefix + &last_state(&rest)));
         }
         self.active.remove(&firing).map(|active| active.since)
     }
@@ -242,8 +248,13 @@ pub fn last_state(line: &[u8]) -> String {
     printable(String::from_utf8_lossy(line).trim_end_matches(['\n', '\r']).rsplit('\r').next().unwrap_or_default())
 }
 
-fn output_line(node: &str, line: &[u8]) -> String {
-    format!("{} {}", style(format!("{node} |")).for_stderr().dim(), last_state(line))
+fn push_output_line(block: &mut String, prefix: &str, line: &[u8]) {
+    block.push_str(prefix);
+    match str::from_utf8(line.strip_suffix(b"\n").unwrap_or(line)) {
+        Ok(plain) if !plain.contains(char::is_control) => block.push_str(plain),
+        _ => block.push_str(&last_state(line)),
+    }
+    block.push('\n');
 }
 
 struct Pausing<'a, I> {

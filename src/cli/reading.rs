@@ -1,7 +1,7 @@
 //! The commands that only read. They print to standard output, and exit with 0 however the run went.
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     path::Path,
 };
 
@@ -19,6 +19,7 @@ use super::{
     ending::waiting_for,
     exit::{Exit, Failure, say},
     session,
+    visible::VisibleControls,
     words::{TO_THE_SECOND, count, length, moment},
 };
 
@@ -212,9 +213,11 @@ pub async fn diff(run: &RunId, scope: Option<&str>) -> Result<Exit, Failure> {
     let slackwater = session::open()?;
     let view = slackwater.workspace(run, scope).await?;
     if let Some(files) = view.files {
-        workspace::diff(view.source.as_ref(), &files, &slackwater.blobs(), BufWriter::new(io::stdout()))
-            .await?
-            .flush()?;
+        let out: Box<dyn Write + Send> = match io::stdout() {
+            terminal if terminal.is_terminal() => Box::new(VisibleControls::new(terminal)),
+            other => Box::new(BufWriter::new(other)),
+        };
+        workspace::diff(view.source.as_ref(), &files, &slackwater.blobs(), out).await?.flush()?;
     }
     Ok(Exit::Success)
 }

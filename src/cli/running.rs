@@ -4,7 +4,6 @@ use slackwater::{
     Project,
     api::{ApiError, Control, ForkRequest, Name, RetryRequest, StartRequest, WorkflowStart},
     engine::{RunId, limits::VALUE_DEPTH},
-    executors::workspace::snapshot_source,
     frontends::{Input, Launch},
     github,
 };
@@ -15,7 +14,7 @@ use super::{
     exit::{Exit, Failure, say, say_diagnostics},
     following::Follower,
     reading::print_json,
-    session, workflows,
+    session, source, workflows,
 };
 
 pub async fn run(args: RunArgs) -> Result<Exit, Failure> {
@@ -36,15 +35,10 @@ pub async fn run(args: RunArgs) -> Result<Exit, Failure> {
     let executor = args.executor.filter(|name| !name.is_empty());
     let mut request = StartRequest { id, dry_run, auto_approve, executor, max_cost: args.max_cost, ..request };
     let mut follower = Follower::new(FollowArgs { auto_approve: auto_approve && !args.follow.detach, ..args.follow })?;
-    match project.source() {
-        _ if dry_run => {}
-        source if args.in_place => request.in_place = Some(source.unwrap_or(project.root()).to_owned()),
-        Some(source) => {
-            let home = session::home().ok();
-            request.source = Some(snapshot_source(source, home.as_deref(), &follower.slackwater.blobs()).await?);
-            github::attach_history(&mut request, source, &follower.slackwater.blobs()).await?;
-        }
-        None => say("The workflow is in no git work tree, so its workspace starts empty; --source DIR gives it files."),
+    if args.in_place && !dry_run {
+        request.in_place = Some(project.source().unwrap_or(project.root()).to_owned());
+    } else if !dry_run {
+        request.source = source::store(&follower.slackwater, &project, args.source.is_some(), &mut request).await?;
     }
     let slackwater = follower.listen()?;
     let started =
@@ -84,10 +78,6 @@ pub fn or_stdin(value: String) -> Result<String, Failure> {
     if value == "-" { session::read_stdin() } else { Ok(value) }
 }
 
-pub async fn answer(run: &RunId, value: String, node: Option<String>, args: FollowArgs) -> Result<Exit, Failure> {
-    resume(run, Some(Control::Answer { question: None, node, value: or_stdin(value)? }), args).await
-}
-
 pub async fn signal(run: &RunId, name: String, payload: Option<String>, args: FollowArgs) -> Result<Exit, Failure> {
     let payload = payload.map_or(Ok("null".into()), or_stdin)?;
     let payload = serde_json::from_str(&payload).map_err(|error| {
@@ -109,7 +99,12 @@ pub async fn resume(run: &RunId, control: Option<Control>, args: FollowArgs) -> 
     let is_sent_blind = follower.args.detach && control.is_some();
     let mut before = if is_sent_blind { None } else { Some(slackwater.summary(run).await?) };
     if let Some(control) = control {
-        let after = slackwater.control(run, control).await?;
+        let after = slackwater.control(run, control).await;
+        if after.as_ref().is_err_and(|error| error.code == "question.closed") {
+            // The deadline that closed the question may have set the run moving.
+            hand_off(&slackwater, run, Need::CanMove).await?;
+        }
+        let after = after?;
         before.iter_mut().for_each(|before| before.questions.retain(|question| after.questions.contains(question)));
     }
     follower.follow(run, before).await

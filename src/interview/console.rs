@@ -1,12 +1,15 @@
 //! Asks on the terminal.
 
 use std::{
-    io::{self, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     sync::OnceLock,
 };
 
 use async_trait::async_trait;
-use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    termios::{self, LocalModes, OptionalActions, QueueSelector, Termios},
+};
 use slackwater_engine::Question;
 use slackwater_store::{Clock, SystemClock};
 use tokio::sync::{Mutex, mpsc};
@@ -25,11 +28,24 @@ impl Console {
     fn lines(&self) -> &Mutex<mpsc::Receiver<String>> {
         self.lines.get_or_init(|| {
             let (sender, lines) = mpsc::channel(1);
-            std::thread::spawn(move || {
-                io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
-            });
+            std::thread::spawn(move || send_lines(&sender));
             Mutex::new(lines)
         })
+    }
+}
+
+/// Reads only when there is input, so that it takes no line of the shell's once its `Console` is gone.
+fn send_lines(sender: &mpsc::Sender<String>) -> Option<()> {
+    let mut input = BufReader::new(io::stdin());
+    let patience = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+    loop {
+        let is_ready = !input.buffer().is_empty()
+            || poll(&mut [PollFd::new(input.get_ref(), PollFlags::IN)], Some(&patience)).is_ok_and(|ready| ready > 0);
+        if sender.is_closed() {
+            return None;
+        } else if is_ready {
+            sender.blocking_send(input.by_ref().lines().next()?.ok()?).ok()?;
+        }
     }
 }
 

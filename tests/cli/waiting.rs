@@ -19,7 +19,7 @@ fn facts(desk: &Desk, run: &str, kind: &str) -> Vec<Value> {
 fn a_waiting_run_holds_no_scope_and_says_who_answered() {
     for desk in Desk::both() {
         desk.write("w.yml", "nodes:\n  a: { run: touch file, next: gate }\n  gate: { ask: { text: Go?, choices: [Yes, No] }, next: b }\n  b: { run: ls file }");
-        desk.run("run w.yml --id ID").exits(5).says(&format!("slackwater answer {} CHOICE", desk.id()));
+        desk.run("run w.yml --id ID").exits(5).says(&format!("slackwater answer {} --node ", desk.id()));
         assert_eq!((facts(&desk, "ID", "scope_granted").len(), facts(&desk, "ID", "scope_released").len()), (1, 1));
         desk.run("answer ID perhaps").exits(2).says("Yes, No");
         Ran::of(desk.command("answer ID yES").env("USER", "ada")).exits(0).never_says("a: success").says("b | file");

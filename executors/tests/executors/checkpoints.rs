@@ -213,7 +213,7 @@ async fn a_failed_checkpoint_loses_no_change() {
 async fn excludes_read_as_gitignore_and_leave_the_source_as_it_came() {
     let mut workspace = Workspace::new().await;
     shell(workspace.root(), "mkdir cache; echo source > cache/seed");
-    let source = snapshot_source(workspace.root(), None, &workspace.blobs).await.unwrap();
+    let source = snapshot_source(workspace.root(), None, &workspace.blobs).await.unwrap().tree;
     workspace.move_to(&source, &["cache/", "*.log", "!keep.log", "/top", "./out", "src/**/gen"]).await;
     shell(workspace.root(), "echo step > cache/seed; touch cache/new a.log top out");
     assert_eq!(workspace.checkpoint().await, source);

@@ -166,7 +166,7 @@ async fn a_remote_daemon_sends_only_the_files_that_changed() {
     let Some((executor, _owner)) = on("busybox", &[("DOCKER_HOST", &host)]) else { return };
     let (source, blobs) = (tempfile::tempdir().unwrap(), TestBlobs::pair().1);
     crate::folders::shell(source.path(), "head -c 3000000 /dev/urandom > large; echo a > small");
-    let tree = slackwater_executors::workspace::snapshot_source(source.path(), None, &blobs).await.unwrap();
+    let tree = slackwater_executors::workspace::snapshot_source(source.path(), None, &blobs).await.unwrap().tree;
     let sandbox = executor.open(request(1, Source::Tree(tree.clone()), &blobs)).await.unwrap();
     assert_eq!(output(&*sandbox, "echo b >> small; wc -c < large").await, "3000000\n");
     assert_ne!(sandbox.checkpoint().await.unwrap(), Some(tree));

@@ -13,7 +13,7 @@ use crate::{
 
 async fn copy_of(dir: &Path, leave_out: Option<&Path>) -> TempDir {
     let (blobs, copy) = (TestBlobs::pair().1, TempDir::new().unwrap());
-    unpack(&snapshot_source(dir, leave_out, &blobs).await.unwrap(), copy.path(), &blobs).await.unwrap();
+    unpack(&snapshot_source(dir, leave_out, &blobs).await.unwrap().tree, copy.path(), &blobs).await.unwrap();
     copy
 }
 
@@ -68,13 +68,13 @@ async fn only_what_changed_is_uploaded_again() {
     for file in 0..200 {
         fs::write(dir.path().join(format!("src/{file}")), noise(&mut rng, 50_000)).unwrap();
     }
-    let tree = snapshot_source(dir.path(), None, &blobs).await.unwrap();
+    let tree = snapshot_source(dir.path(), None, &blobs).await.unwrap().tree;
     let puts = store.take_puts();
     assert!(puts.len() > 4);
     assert_eq!(puts.last().unwrap().to_string(), tree.0);
 
     shell(dir.path(), "touch src/ignored.o");
-    assert_eq!((snapshot_source(dir.path(), None, &blobs).await.unwrap(), store.take_puts()), (tree, vec![]));
+    assert_eq!((snapshot_source(dir.path(), None, &blobs).await.unwrap().tree, store.take_puts()), (tree, vec![]));
     shell(dir.path(), "echo more >> src/0");
     snapshot_source(dir.path(), None, &blobs).await.unwrap();
     assert_eq!(store.take_puts().len(), 2);

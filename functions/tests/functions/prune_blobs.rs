@@ -28,7 +28,7 @@ async fn source(bench: &Bench, seed: &str) -> TreeId {
         fs::write(&path, noise(seed, bytes)).unwrap();
         fs::File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
     }
-    snapshot_source(folder.path(), None, &bench.store.blobs).await.unwrap()
+    snapshot_source(folder.path(), None, &bench.store.blobs).await.unwrap().tree
 }
 
 async fn is_whole(bench: &Bench, tree: &TreeId) -> bool {

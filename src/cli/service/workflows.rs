@@ -8,7 +8,6 @@ use std::{
 use slackwater::{
     Project,
     api::{ApiError, Name, Push, WorkflowStart},
-    executors::workspace::snapshot_source,
     frontends::{Launch, Purpose},
     github,
 };
@@ -17,9 +16,9 @@ use super::{ListArgs, typed_inputs};
 use crate::cli::{
     actions::ActionsArgs,
     args::{FollowArgs, key_and_value},
-    exit::{Exit, Failure, say, say_diagnostics},
+    exit::{Exit, Failure, say_diagnostics},
     reading::print_json,
-    running, session,
+    running, session, source,
     words::{TO_THE_SECOND, moment},
     workflows,
 };
@@ -113,16 +112,7 @@ async fn push(slackwater: &slackwater::Slackwater, args: PushArgs) -> Result<(),
     let unfit =
         |error| Failure::refused(format!("the workflow is named `{}`, and {error}", graph.name)).hint("give --name");
     let name = args.name.map_or_else(|| graph.name.parse::<Name>().map_err(unfit), Ok)?;
-    let source = match project.source() {
-        Some(source) => {
-            github::attach_history(&mut request, source, &slackwater.blobs()).await?;
-            Some(snapshot_source(source, session::home().ok().as_deref(), &slackwater.blobs()).await?)
-        }
-        None => {
-            say("The workflow is in no git work tree, so its workspaces start empty; --source DIR gives them files.");
-            None
-        }
-    };
+    let source = source::store(slackwater, &project, args.source.is_some(), &mut request).await?;
     let (launch, executor) =
         (Launch { purpose: Purpose::Run, ..request.launch }, args.executor.filter(|it| !it.is_empty()));
     let pushed = slackwater

@@ -132,6 +132,19 @@ impl Blobs for SplitBlobs {
         Ok(Some(bytes))
     }
 
+    /// A function has no time to download a large workspace, so an object is only asked for its length.
+    async fn is_whole(&self, id: &BlobId) -> Result<bool> {
+        let Some(row) = self.row(id).await? else { return Ok(false) };
+        let Some(object) = object_of(id, &row) else { return Ok(self.get(id).await?.is_some()) };
+        match self.s3.head_object().bucket(&self.bucket).key(object).send().await {
+            Ok(head) if head.content_length == i64::try_from(id.size()).ok() => Ok(true),
+            Ok(_) => Err(StoreError::Corrupt(format!("blob {id} holds other bytes than its name says"))),
+            // To a role that may not list the bucket, S3 reports a missing object as forbidden.
+            Err(error) if matches!(error.raw_response().map(|it| it.status().as_u16()), Some(403 | 404)) => Ok(false),
+            Err(error) => Err(failed("S3 HeadObject", &self.bucket, error)),
+        }
+    }
+
     async fn has(&self, id: &BlobId) -> Result<bool> {
         while let Some(row) = self.row(id).await? {
             let (now, unchanged) = (SystemClock.now(), Condition::VersionIs(row.version));

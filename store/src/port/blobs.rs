@@ -19,6 +19,11 @@ pub trait Blobs: Send + Sync {
     async fn get(&self, id: &BlobId) -> Result<Option<Bytes>>;
     /// Finding a blob counts as a use, as a `put` does: `prune` leaves the caller time to refer to it.
     async fn has(&self, id: &BlobId) -> Result<bool>;
+
+    /// Whether the blob is stored. One that has been altered is `Corrupt`.
+    async fn is_whole(&self, id: &BlobId) -> Result<bool> {
+        Ok(self.get(id).await?.is_some())
+    }
 }
 
 /// Written `<BLAKE3 in hex>-<length>`. The length tells an adapter where it keeps a blob of that size.

@@ -5,7 +5,7 @@ use std::{
     io::ErrorKind,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Mutex, OnceLock},
     time::Duration,
 };
 
@@ -56,8 +56,18 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
+static ON_LONG_WAIT: OnceLock<fn()> = OnceLock::new();
+
+/// Has `tell` called whenever another process has kept this one from writing for about two seconds.
+pub fn on_long_wait(tell: fn()) {
+    ON_LONG_WAIT.get_or_init(|| tell);
+}
+
 /// Tries for about a minute. SQLite's own handler backs off so far that a busy process would starve the others.
 fn wait_for_turn(tries: i32) -> bool {
+    if let Some(tell) = ON_LONG_WAIT.get().filter(|_| tries == 1500) {
+        tell();
+    }
     std::thread::sleep(Duration::from_micros(100 * tries.clamp(1, 10) as u64));
     tries < 60_000
 }

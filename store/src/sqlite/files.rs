@@ -30,6 +30,19 @@ impl Home {
         self.0.join("store.db")
     }
 
+    /// SQLite would take an empty file for a new database, and delete its write-ahead log.
+    pub fn check_database(&self) -> Result<()> {
+        let path = self.database();
+        let was_used = || ["blobs", "secrets.key", "workspaces"].iter().any(|name| self.0.join(name).exists());
+        if fs::metadata(&path).is_ok_and(|file| file.len() == 0) && was_used() {
+            let path = path.display();
+            return Err(StoreError::Corrupt(format!(
+                "{path} is empty, though the store has been used; restore it, or remove it to start with no runs"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn locks(&self) -> PathBuf {
         self.0.join("locks")
     }

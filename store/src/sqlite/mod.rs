@@ -31,7 +31,7 @@ use std::{path::Path, sync::Arc};
 use slackwater_engine::RunId;
 
 use self::{database::Readers, files::Home, locks::Locks, messages::Post, writer::Writer};
-pub use self::{drive::DriveLock, watcher::Changes};
+pub use self::{database::on_long_wait, drive::DriveLock, watcher::Changes, writer::hold_writes};
 use crate::{Result, Store, SystemClock, adapter};
 
 pub struct SqliteStore {
@@ -47,7 +47,8 @@ impl SqliteStore {
     pub fn open(home: &Path) -> Result<Arc<Self>> {
         let home = Arc::new(Home::open(home)?);
         let locks = Arc::new(Locks::open(&home.locks())?);
-        let connection = locks.while_opening(|| database::open(&home.database()))?;
+        let connection =
+            locks.while_opening(|| home.check_database().and_then(|()| database::open(&home.database())))?;
         let post = Arc::new(Post::default());
         let writer = Writer::start(connection, post.clone())?;
         Ok(Arc::new(Self { readers: Readers::new(home.database()), home, locks, post, writer }))

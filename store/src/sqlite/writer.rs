@@ -11,7 +11,7 @@ use std::{
 };
 
 use rusqlite::Connection;
-use tokio::sync::oneshot;
+use tokio::sync::{RwLock, oneshot};
 
 use super::{
     messages::Post,
@@ -21,6 +21,14 @@ use crate::{Result, StoreError};
 
 /// Bounds how long other processes wait for their turn.
 const MAX_GROUP: usize = 1000;
+
+/// Each writer of this process shares it for the length of a transaction.
+static WRITING: RwLock<()> = RwLock::const_new(());
+
+/// Waits until this process is in no transaction, and keeps it so until the guard is dropped.
+pub async fn hold_writes() -> impl Send {
+    WRITING.write().await
+}
 
 /// What a write calls for, besides its commit.
 pub struct Needs {
@@ -141,6 +149,7 @@ fn set_syncing(connection: &Connection, syncing: &mut bool, wanted: bool) -> Res
 
 /// A group fails as one. Requests are checked before they are queued, so what fails here is the disk.
 fn commit(connection: &Connection, works: Vec<Work>) -> Result<()> {
+    let _writing = WRITING.blocking_read();
     let execute = |sql| -> Result<()> { Ok(connection.prepare_cached(sql)?.execute([]).map(drop)?) };
     let result = execute("BEGIN IMMEDIATE")
         .and_then(|()| works.into_iter().try_for_each(|work| work(connection)))

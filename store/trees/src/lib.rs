@@ -4,6 +4,7 @@
 
 mod capture;
 mod chain;
+mod credentials;
 mod diff;
 mod error;
 mod format;
@@ -27,14 +28,15 @@ pub use self::{
     error::{Result, WorkspaceError},
     reach::{Reach, keep_named, keep_tree},
     remote::{RemoteFolder, RemoteTracker, Reply},
-    source::work_tree_of,
+    source::{Snapshot, work_tree_of},
     tracker::Tracker,
 };
 use self::{transfer::Transfer, tree::Tree};
 
 /// Stores what a workspace starts with. In a git work tree that is the tracked files as they are now, and the
-/// untracked ones that are not ignored; elsewhere, everything. It never holds a `.git`, or `leave_out`.
-pub async fn snapshot_source(dir: &Path, leave_out: Option<&Path>, blobs: &Arc<dyn Blobs>) -> Result<TreeId> {
+/// untracked ones that are not ignored; elsewhere, everything. It never holds a `.git`, `leave_out`, or an
+/// untracked file that is named like a store of credentials.
+pub async fn snapshot_source(dir: &Path, leave_out: Option<&Path>, blobs: &Arc<dyn Blobs>) -> Result<Snapshot> {
     let (dir, leave_out) = (dir.to_owned(), leave_out.map(Path::to_owned));
     off_thread(blobs, move |transfer| source::snapshot(&dir, leave_out.as_deref(), transfer)).await
 }

@@ -13,6 +13,7 @@ use slackwater_engine::TreeId;
 
 use super::{
     capture::capture,
+    credentials::is_credential,
     error::{Result, WorkspaceError, cannot},
     format::{Entry, Kind, Time},
     layer::LayerWriter,
@@ -26,6 +27,16 @@ const SOURCE_LEVEL: u8 = u8::MAX;
 /// The start of 2000. A folder's own time moves with its ignored files, which must not change the source's id.
 const FOLDER_TIME: Time = (946_684_800, 0);
 
+#[derive(Debug)]
+pub struct Snapshot {
+    pub tree: TreeId,
+    /// The untracked files that were left out for their names.
+    pub credentials: Vec<PathBuf>,
+}
+
+/// A path of the source's folder, and whether git tracks it.
+type Listed = (Bytes, bool);
+
 /// The top of the git work tree that holds this file or folder.
 pub fn work_tree_of(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok()?.ancestors().find(|folder| is_work_tree(folder)).map(Path::to_owned)
@@ -35,7 +46,7 @@ fn is_work_tree(folder: &Path) -> bool {
     folder.join(".git").is_file() || folder.join(".git/HEAD").exists()
 }
 
-pub(super) fn snapshot(dir: &Path, leave_out: Option<&Path>, transfer: &Transfer) -> Result<TreeId> {
+pub(super) fn snapshot(dir: &Path, leave_out: Option<&Path>, transfer: &Transfer) -> Result<Snapshot> {
     let dir = &dir.canonicalize().map_err(cannot("read", dir))?;
     fs::read_dir(dir).map_err(cannot("read", dir))?;
     let leave_out = leave_out.and_then(|path| path.canonicalize().ok());
@@ -46,15 +57,23 @@ pub(super) fn snapshot(dir: &Path, leave_out: Option<&Path>, transfer: &Transfer
     let listed = match work_tree_of(dir) {
         // Git would list nothing of an ignored folder, and whoever names one as the source means its files.
         Some(top) if top == *dir || !git(dir, &["check-ignore", "-q", "."])?.status.success() => git_files(dir)?,
-        _ => walk(dir, |path, _| if wanted(path) { Visit::Collect } else { Visit::Prune })?,
+        _ => {
+            let found = walk(dir, |path, _| if wanted(path) { Visit::Collect } else { Visit::Prune })?;
+            found.into_iter().map(|path| (path, false)).collect()
+        }
     };
     let mut paths = BTreeSet::new();
-    for path in listed.iter().filter(|path| wanted(path)) {
+    let mut credentials = Vec::new();
+    for (path, is_tracked) in listed.iter().filter(|(path, _)| wanted(path)) {
+        if !is_tracked && is_credential(as_path(path)) && !dir.join(as_path(path)).is_dir() {
+            credentials.push(as_path(path).to_owned());
+            continue;
+        }
         let upwards = std::iter::successors(Some(&path[..]), |path| tree::parent(path));
         upwards.take_while(|&path| paths.insert(path)).for_each(drop);
     }
     tree::check_size(paths.len(), 0)?;
-    store(dir, paths, transfer)
+    Ok(Snapshot { tree: store(dir, paths, transfer)?, credentials })
 }
 
 fn store(dir: &Path, paths: BTreeSet<&[u8]>, transfer: &Transfer) -> Result<TreeId> {
@@ -80,23 +99,27 @@ fn store(dir: &Path, paths: BTreeSet<&[u8]>, transfer: &Transfer) -> Result<Tree
 }
 
 /// With those of submodules and other repositories inside it, which git lists as one path each.
-fn git_files(dir: &Path) -> Result<Vec<Bytes>> {
-    let output = git(dir, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+fn git_files(dir: &Path) -> Result<Vec<Listed>> {
+    let output = git(dir, &["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"])?;
     if !output.status.success() {
         let message = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         return Err(WorkspaceError::Git { dir: dir.to_owned(), message });
     }
     let mut files = Vec::new();
-    for path in output.stdout.split(|&byte| byte == 0) {
+    for line in output.stdout.split(|&byte| byte == 0) {
+        // Git writes a letter and a space before each path, with `?` for an untracked one.
+        let [tag, _, path @ ..] = line else { continue };
         let path = path.strip_suffix(b"/").unwrap_or(path);
         if matches!(path, b"" | b".") {
             continue;
         }
-        files.push(Bytes::copy_from_slice(path));
+        files.push((Bytes::copy_from_slice(path), *tag != b'?'));
         let inner = dir.join(as_path(path));
         if is_work_tree(&inner) && inner.canonicalize().is_ok_and(|real| real == inner) {
-            let inside = git_files(&inner)?.into_iter().map(|file| as_path(path).join(as_path(&file)));
-            files.extend(inside.map(|file| Bytes::copy_from_slice(file.as_os_str().as_bytes())));
+            for (file, is_tracked) in git_files(&inner)? {
+                let file = as_path(path).join(as_path(&file));
+                files.push((Bytes::copy_from_slice(file.as_os_str().as_bytes()), is_tracked));
+            }
         }
     }
     Ok(files)

@@ -33,11 +33,12 @@ impl Service {
     }
 
     async fn apply_control(&self, run: &RunId, control: Control, by: Asker<'_>) -> Result<(), ApiError> {
-        self.advancer.fire_due_timers(run).await?;
         let verb = match control {
             Control::Answer { question, node, value } => {
-                let asked = self.look(run, |run, _| find_question(run, question.as_deref(), node.as_deref())).await??;
-                return self.answer(run, asked, value, by).await;
+                // The question is chosen first, since a deadline that is due may put an unseen one in its place.
+                let asked = self.look(run, |run, _| find_question(run, question.as_deref(), node.as_deref())).await?;
+                self.advancer.fire_due_timers(run).await?;
+                return self.answer(run, asked?, value, by).await;
             }
             Control::Decline { question, mut reason } => {
                 reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
@@ -55,6 +56,7 @@ impl Service {
             Control::Pause {} => Verb::Pause,
             Control::Unpause {} => Verb::Unpause,
         };
+        self.advancer.fire_due_timers(run).await?;
         Ok(self.request(run, verb, by).await??)
     }
 

@@ -11,6 +11,7 @@ mod start;
 mod tokens;
 mod triggers;
 mod upkeep;
+mod verify;
 mod workflows;
 
 use std::sync::Arc;

@@ -6,13 +6,12 @@ use std::{
 };
 
 use slackwater_engine::{Fact, Run, RunId, Source};
-use slackwater_functions::{FunctionError, Replay};
-use slackwater_store::{ARTIFACTS, Object, StoreError, objects_of};
+use slackwater_functions::Replay;
+use slackwater_store::{ARTIFACTS, Object, objects_of};
 
 use super::Service;
 use crate::{
-    ApiError, Artifact, ErrorKind, EventPage, RunEvent, RunObject, StepView, Summary, Verification, WorkspaceView,
-    receipt::Receipt,
+    ApiError, Artifact, ErrorKind, EventPage, RunEvent, RunObject, StepView, Summary, WorkspaceView, receipt::Receipt,
 };
 
 /// Replays that stand where a reader stopped, so that following a run costs only what is new.
@@ -95,35 +94,6 @@ impl Service {
             blobs: object.pieces,
         };
         Ok(self.store.objects(&partition, ARTIFACTS).await?.into_iter().map(describe).collect())
-    }
-
-    /// Replays the log from its start, and checks that its snapshot leads to the same state.
-    pub(super) async fn verify(&self, run: &RunId) -> Result<Verification, ApiError> {
-        let mut records = 0;
-        let compare = async {
-            let (mut whole, mut resumed) = (Replay::default(), Replay::resume(&self.store, run, u64::MAX).await?);
-            whole.read_all(&self.store, run, |_, _, _| records += 1).await?;
-            // The run may be moving, so each reads on until they stand at the same entry.
-            while whole.next != resumed.next {
-                let behind = if whole.next < resumed.next { &mut whole } else { &mut resumed };
-                let before = behind.next;
-                behind.read_all(&self.store, run, |_, _, _| {}).await?;
-                if behind.next == before {
-                    return Ok(false);
-                }
-            }
-            Ok(serde_json::to_string(&whole.state).ok() == serde_json::to_string(&resumed.state).ok())
-        };
-        let fault = match compare.await {
-            Ok(true) if records == 0 => return Err(ApiError::no_run(run)),
-            Ok(true) => None,
-            Ok(false) => Some("the run's snapshot differs from a replay of its log".to_owned()),
-            Err(error @ (FunctionError::Diverged { .. } | FunctionError::Store(StoreError::Corrupt(_)))) => {
-                Some(error.to_string())
-            }
-            Err(error) => return Err(error.into()),
-        };
-        Ok(Verification { records, fault })
     }
 }
 

@@ -1,0 +1,47 @@
+//! Stores the files that a run starts with.
+
+use slackwater::{
+    Project, Slackwater,
+    api::StartRequest,
+    engine::TreeId,
+    executors::workspace::{Snapshot, snapshot_source},
+    github, printable,
+};
+
+use super::{
+    exit::{Failure, say},
+    session,
+};
+
+const MOST_NAMED: usize = 10;
+
+/// Gives `None` for a workflow that has no source. `is_chosen` says that the user named the source's folder.
+pub async fn store(
+    slackwater: &Slackwater,
+    project: &Project,
+    is_chosen: bool,
+    request: &mut StartRequest,
+) -> Result<Option<TreeId>, Failure> {
+    let Some(source) = project.source() else {
+        say("The workflow is in no git work tree, so its workspace starts empty; --source DIR gives it files.");
+        return Ok(None);
+    };
+    let users_home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    if !is_chosen && users_home.is_some_and(|home| home.starts_with(source)) {
+        let message = format!("the workflow's git work tree, {}, holds your whole home folder", source.display());
+        return Err(Failure::refused(message).hint("name the folder that its steps need, with --source DIR"));
+    }
+    let blobs = slackwater.blobs();
+    let Snapshot { tree, credentials } = snapshot_source(source, session::home().ok().as_deref(), &blobs).await?;
+    if !credentials.is_empty() {
+        let mut names: Vec<_> = credentials.iter().take(MOST_NAMED).map(|path| path.display().to_string()).collect();
+        names.extend((credentials.len() > MOST_NAMED).then(|| format!("and {} more", credentials.len() - MOST_NAMED)));
+        say(format_args!(
+            "Left out of the source, as untracked files that may hold credentials: {}. Pass a secret instead, or \
+             track one with `git add`.",
+            printable(&names.join(", "))
+        ));
+    }
+    github::attach_history(request, source, &blobs).await?;
+    Ok(Some(tree))
+}
