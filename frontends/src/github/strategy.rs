@@ -4,9 +4,15 @@ use serde_json::Value;
 use slackwater_engine::{
     Binding, Expr, FlowId,
     graph::{Branches, Fan, OnBranchFailure},
+    value,
 };
 
-use super::{Lowering, expression::Vocabulary, known::Known, template::has_expression};
+use super::{
+    Lowering,
+    expression::Vocabulary,
+    known::Known,
+    template::{has_expression, plain},
+};
 use crate::yaml::Yaml;
 
 /// GitHub's limit.
@@ -61,8 +67,10 @@ impl Lowering<'_> {
         }
         if let Some((count, yaml)) = max_parallel {
             let count = self.or_warn(known.value(&count), yaml, "legs will run one at a time");
-            let count = slackwater_engine::value::to_number(&count).and_then(|count| count.as_f64());
-            strategy.max_parallel = Some(count.map_or(1, |count| (count as u32).max(1)));
+            strategy.max_parallel = match value::to_number(&count).and_then(|count| count.as_f64()) {
+                Some(0.0) => None,
+                count => Some(count.map_or(1, |count| (count as u32).max(1))),
+            };
         }
         strategy
     }
@@ -80,7 +88,11 @@ impl Lowering<'_> {
         [
             fields.get("matrix").map(|yaml| (templates.value(yaml, vocabulary), yaml)),
             fields.get("fail-fast").map(|yaml| (templates.flag(yaml, vocabulary), yaml)),
-            fields.get("max-parallel").map(|yaml| (templates.number(yaml, vocabulary), yaml)),
+            // Zero is no limit.
+            fields
+                .get("max-parallel")
+                .filter(|yaml| plain(yaml) != 0)
+                .map(|yaml| (templates.number(yaml, vocabulary), yaml)),
         ]
     }
 

@@ -1,9 +1,12 @@
 //! Builds the tree from the parser's events, within limits on nesting and on what aliases add.
 
+mod margins;
+
 use std::collections::BTreeMap;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
+use self::margins::Padded;
 use super::{Content, Entries, Entry, Yaml};
 use crate::{Diagnostics, Source, Span};
 
@@ -14,8 +17,9 @@ pub const MAX_ALIAS_BYTES: usize = 8 << 20;
 
 /// The file's one document, or `None` after a fault that leaves nothing to read on.
 pub(crate) fn load(source: &Source, diagnostics: &mut Diagnostics) -> Option<Yaml> {
-    let parser = Parser::new_from_str(source.text());
-    let mut loader = Loader { source, diagnostics, parser, anchors: BTreeMap::new(), aliased: 0 };
+    let padded = Padded::new(source.text());
+    let parser = Parser::new_from_str(&padded.text);
+    let mut loader = Loader { source, padded: &padded, diagnostics, parser, anchors: BTreeMap::new(), aliased: 0 };
     let mut document = None;
     loop {
         match loader.next()? {
@@ -38,6 +42,7 @@ fn scalar(span: Span, text: &str, plain: bool) -> Yaml {
 
 struct Loader<'a> {
     source: &'a Source,
+    padded: &'a Padded<'a>,
     diagnostics: &'a mut Diagnostics,
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Yaml>,
@@ -49,15 +54,19 @@ impl<'a> Loader<'a> {
         self.diagnostics.error(self.source.at(span), code, message, hint);
     }
 
+    fn offset(&self, marker: Marker) -> usize {
+        self.source.offset_of_character(self.padded.original(marker.index()))
+    }
+
     fn next(&mut self) -> Option<(Event<'a>, Span)> {
         let (event, span) = self.parser.next_event()?.map_err(|error| self.syntax_error(&error)).ok()?;
-        let [start, end] = [span.start, span.end].map(|marker| self.source.offset_of_character(marker.index()));
+        let [start, end] = [span.start, span.end].map(|marker| self.offset(marker));
         let written = self.source.text().get(start..end).unwrap_or_default();
         Some((event, Span { start, end: start + written.trim_end().len() }))
     }
 
     fn syntax_error(&mut self, error: &ScanError) {
-        let at = self.source.offset_of_character(error.marker().index());
+        let at = self.offset(*error.marker());
         let line = self.source.excerpt((at..at).into()).text;
         // The parser takes one for text, and may stumble only on a later line.
         let no_break_space =
