@@ -3,18 +3,27 @@
 use bytes::Bytes;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use sha2::{Digest, Sha256};
-use slackwater_executors::step::{Step, StepError};
+use slackwater_executors::{
+    executor::beneath,
+    step::{Step, StepError},
+};
 
 use crate::{Result, machine::shell};
 
-const LIST: &str = r"find . \( -type f -o -type l -exec test -f {} \; \) -print0 2>/dev/null; true";
+/// Lists the files, and then the links that the script `$1` lets through.
+const LIST: &str = r#"exec 2>/dev/null
+find . -type f -print0; find . -type l -exec sh -c "$1" sh "$(pwd -P)" {} +; true"#;
+/// Prints those of its links that lead to a file in the workspace, which is `$1`.
+const LINKS: &str = r#"workspace=$1; shift
+for link; do [ -f "$link" ] && beneath "$workspace" "$workspace/$link" && printf '%s\0' "$link"; done"#;
 
 /// `patterns` has one a line. Empty if no file matches.
 pub(crate) async fn hash_files(step: &Step, patterns: &str) -> Result<String> {
     let lines = patterns.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let globs = lines.map(|line| glob(line, step.sandbox.workspace())).collect::<Result<Vec<_>, _>>();
     let globs = globs.map_err(|error| StepError::failed("expression", format!("hashFiles(): {error}")))?;
-    let listing = shell(step, LIST, &[], Bytes::new()).await?;
+    let links = [beneath::SHELL_FUNCTION, LINKS].concat();
+    let listing = shell(step, LIST, &[&links], Bytes::new()).await?;
     let is_wanted = |path: &&[u8]| {
         let path = String::from_utf8_lossy(&path[2..]);
         globs.iter().rfind(|(_, glob)| glob.is_match(&*path)).is_some_and(|(wanted, _)| *wanted)

@@ -17,6 +17,7 @@ use crate::{
     commands::{Commands, MatcherChange, Requests},
     contexts::{Variables, text},
     env_file, hold,
+    machine::shell,
     matchers::Matchers,
     runner::{Level, Runner},
 };
@@ -159,8 +160,10 @@ impl Runner<'_> {
                 self.job.progress().matchers.remove(&owner);
             }
             MatcherChange::Add { file } => {
-                let bytes = self.step.sandbox.read_file(&file, FILE_BYTES).await.map_err(|error| error.to_string())?;
-                let bytes = bytes.ok_or_else(|| format!("there is no file {file}"))?;
+                // Actions keep matchers in the tool cache too, so a process with the step's own rights reads the file.
+                let script = r#"[ -f "$1" ] || { echo "there is no file $1" >&2; exit 1; }; head -c "$2" <"$1""#;
+                let bytes = shell(self.step, script, &[&file, &FILE_BYTES.to_string()], Bytes::new()).await;
+                let bytes = bytes.map_err(|error| error.to_string())?;
                 let new = Matchers::read(&bytes).map_err(|error| format!("{file}: {error}"))?;
                 own.add(&new);
                 self.job.progress().matchers.add(&new);

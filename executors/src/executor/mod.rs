@@ -1,5 +1,6 @@
 //! Where steps run. Step kinds reach processes and files only through these traits.
 
+pub mod beneath;
 pub mod daytona;
 pub mod dialogue;
 pub mod docker;
@@ -125,7 +126,8 @@ pub trait Sandbox: Send + Sync {
         Err(no_builds())
     }
 
-    /// Makes the folders above it as needed. Paths are absolute, or relative to the workspace.
+    /// Makes the folders above it as needed. Here and below, a path is absolute or relative to the workspace, and it is
+    /// an error for it or a link in it to leave the folder that it is [confined](beneath::Confined) to.
     async fn write_file(&self, path: &str, contents: Bytes) -> Result<()>;
 
     /// `None` if there is no such file. One of more than `limit` bytes is an error.

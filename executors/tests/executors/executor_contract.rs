@@ -31,6 +31,7 @@ macro_rules! executor_contract {
             a_background_child_lives_on_and_may_print,
             many_steps_run_at_once,
             files_are_written_and_read_within_a_limit,
+            no_path_or_link_leaves_the_folder_that_it_starts_in,
             a_later_hold_has_the_same_path_and_exactly_its_files,
             a_scope_may_take_no_checkpoints,
             variables_and_arguments_arrive_as_they_are,
@@ -255,6 +256,45 @@ pub async fn files_are_written_and_read_within_a_limit(executor: &dyn Executor) 
     assert!(matches!(sandbox.read_file("both", 4).await, Err(ExecutorError::Failed(_))));
     assert_eq!(sandbox.read_file("missing", 5).await.unwrap(), None);
     assert_eq!(sandbox.take_file(&scratch, 5).await.unwrap().unwrap(), "12");
+    sandbox.close().await;
+}
+
+/// This one needs `ln` and `readlink` too.
+pub async fn no_path_or_link_leaves_the_folder_that_it_starts_in(executor: &dyn Executor) {
+    let sandbox = open(executor).await;
+    let (workspace, scratch) = (sandbox.workspace(), sandbox.scratch());
+    let setup = format!(
+        "mkdir -p a/b ../workspace2 {scratch}/own {scratch}/other; printf inside >a/file
+        printf private >../private; printf private >../workspace2/file; printf private >{scratch}/other/file
+        ln -s ../file a/b/up; ln -s {workspace}/a absolute; ln -s a/later dangling; ln -s loop loop
+        ln -s ../private out; ln -s out hop; ln -s .. above; ln -s ../new nowhere; ln -s {scratch}/other/file across
+        ln -s ../other/file {scratch}/own/link; ln -s other {scratch}/linked"
+    );
+    output(&*sandbox, &setup).await;
+    for path in ["a/b/up", "absolute/b/../file", "./a//file", &format!("{workspace}/a/file")] {
+        assert_eq!(sandbox.read_file(path, 100).await.unwrap().unwrap(), "inside", "{path}");
+    }
+    sandbox.write_file("dangling", "made".into()).await.unwrap();
+    assert_eq!(output(&*sandbox, "cat a/later").await, "made");
+
+    let relative = ["../private", "a/../../private", "out", "hop", "above/private", "nowhere", "across", "loop"];
+    let absolute = [
+        format!("{workspace}/../private"),
+        format!("{workspace}2/file"),
+        format!("{scratch}/../private"),
+        format!("{scratch}/own/link"),
+        format!("{scratch}/own/../other/file"),
+        format!("{scratch}/linked/file"),
+    ];
+    let missing = ["above/made/file", "missing/../../private"];
+    for path in relative.into_iter().chain(missing).chain(absolute.iter().map(String::as_str)) {
+        assert!(!matches!(sandbox.take_file(path, 100).await, Ok(Some(_))), "{path}");
+        failure(sandbox.write_file(path, "changed".into()).await);
+    }
+    assert!(failure(sandbox.read_file("hop", 100).await).contains("leads outside the workspace"));
+    let check =
+        format!("test ! -e ../new && test ! -e ../made && cat ../private ../workspace2/file {scratch}/other/file");
+    assert_eq!(output(&*sandbox, &check).await, "private".repeat(3));
     sandbox.close().await;
 }
 

@@ -49,7 +49,7 @@ async fn a_step_reaches_neither_its_worker_nor_another_scope() {
         output(&*sandbox, &format!("ln -s {path} link-{number}")).await;
         assert!(!matches!(sandbox.read_file(&format!("link-{number}"), 1 << 20).await, Ok(Some(_))), "{path}");
     }
-    assert!(failure(sandbox.write_file("link-3", "changed".into()).await).contains("Permission denied"));
+    assert!(failure(sandbox.write_file("link-3", "changed".into()).await).contains("outside the workspace"));
     output(&*sandbox, &format!("! kill -0 {sleeper} && ! kill -0 {}", std::process::id())).await;
 
     let rights =

@@ -5,9 +5,9 @@ mod models;
 mod outside;
 mod pipelines;
 mod places;
-mod provider;
+pub mod provider;
 mod tools;
-mod wire;
+pub mod wire;
 #[cfg(feature = "aws")]
 mod workers;
 
@@ -23,19 +23,19 @@ use crate::desk::{Desk, Ran};
 
 const KEY: &str = "dummy-key-0123456789";
 /// One model for each wire format, as a node's keys.
-const MODELS: [&str; 4] =
+pub const MODELS: [&str; 4] =
     ["model: sonnet", "model: gpt-5.4", "model: gemini-flash", "model: own, provider: openai-compatible"];
 
 /// A desk whose providers are all one scripted server.
-struct Lab {
-    desk: Desk,
-    provider: Provider,
+pub struct Lab {
+    pub desk: Desk,
+    pub provider: Provider,
     /// The stack has one secret store, so hosted labs take turns.
     hosted: Option<MutexGuard<'static, ()>>,
 }
 
 impl Lab {
-    fn new(script: impl IntoIterator<Item = Turn>) -> Self {
+    pub fn new(script: impl IntoIterator<Item = Turn>) -> Self {
         Self { desk: Desk::embedded(), provider: Provider::start(script), hosted: None }
     }
 
@@ -49,7 +49,7 @@ impl Lab {
         Some(lab)
     }
 
-    fn both(script: &[Turn]) -> impl Iterator<Item = Self> {
+    pub fn both(script: &[Turn]) -> impl Iterator<Item = Self> {
         std::iter::once(Self::new(script.to_vec())).chain(std::iter::once_with(move || Self::hosted(script)).flatten())
     }
 
@@ -60,7 +60,7 @@ impl Lab {
         })
     }
 
-    fn command(&self, words: &str) -> Command {
+    pub fn command(&self, words: &str) -> Command {
         let mut command = self.desk.command(words);
         for name in ["GOOGLE_API_KEY", "OPENROUTER_API_KEY", "SLACKWATER_MODELS"] {
             command.env_remove(name);
@@ -69,25 +69,25 @@ impl Lab {
         command
     }
 
-    fn run(&self, words: &str) -> Ran {
+    pub fn run(&self, words: &str) -> Ran {
         Ran::of(&mut self.command(words))
     }
 
     /// Writes a workflow of one node, `a`, and gives the command that runs it.
-    fn node(&self, keys: &str) -> Command {
+    pub fn node(&self, keys: &str) -> Command {
         self.desk.write("w.yml", &format!("nodes:\n  a: {{ {keys} }}"));
         self.command("run w.yml --id ID --json")
     }
 
-    fn run_node(&self, keys: &str) -> Ran {
+    pub fn run_node(&self, keys: &str) -> Ran {
         Ran::of(&mut self.node(keys))
     }
 
-    fn output(&self) -> Value {
+    pub fn output(&self) -> Value {
         self.desk.inspect("ID")["steps"][0]["output"].clone()
     }
 
-    fn diff(&self) -> String {
+    pub fn diff(&self) -> String {
         self.desk.ok("diff ID").out
     }
 }
@@ -101,7 +101,7 @@ impl Drop for Lab {
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in\n{text:.6000}");
     }

@@ -1,1 +1,3 @@
 //! In DOT pipelines and agents, a guard with no clear yes is a no.
+
+mod files;

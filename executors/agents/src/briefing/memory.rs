@@ -21,8 +21,8 @@ pub async fn read(session: &Session<'_>, protocol: Protocol) -> Result<Vec<Strin
     };
     let (mut parts, mut last) = (Vec::new(), String::new());
     for name in ["AGENTS.md"].into_iter().chain(own) {
-        let Some(bytes) = session.step.sandbox.read_file(name, FILE_BYTES).await? else { continue };
-        let text = session.worker.mask(&of_file(&bytes));
+        let Some(text) = instructions(session, name).await? else { continue };
+        let text = session.worker.mask(&text);
         // One is often a link to the other.
         if text != last {
             parts.push(format!("The project's instructions, from {name}:\n{}", clip(&text, MEMORY_BYTES)));
@@ -30,4 +30,16 @@ pub async fn read(session: &Session<'_>, protocol: Protocol) -> Result<Vec<Strin
         last = text;
     }
     Ok(parts)
+}
+
+/// The text of a file that the step did not ask for. One that cannot be had, such as a link that leaves the workspace,
+/// is left out with a note.
+pub async fn instructions(session: &Session<'_>, path: &str) -> Result<Option<String>, StepError> {
+    match session.step.sandbox.read_file(path, FILE_BYTES).await.map_err(StepError::from) {
+        Err(StepError::Failed { message, .. }) => {
+            session.note(&format!("{path} is left out: {message}")).await;
+            Ok(None)
+        }
+        read => Ok(read?.map(|bytes| of_file(&bytes))),
+    }
 }

@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use slackwater_executors::step::StepError;
 
-use crate::{
-    session::Session,
-    text::{clip, of_file},
-    tools::{files::FILE_BYTES, shell},
-};
+use super::memory::instructions;
+use crate::{session::Session, text::clip, tools::shell};
 
 /// A later folder's skill replaces an earlier one's.
 const LIST: &str =
@@ -28,7 +25,7 @@ impl Skills {
     pub async fn find(session: &Session<'_>) -> Result<Self, StepError> {
         let (mut skills, listed) = (BTreeMap::new(), shell::run(&session.aside(false), LIST, &[]).await?);
         for path in listed.lines().filter(|path| path.ends_with("/SKILL.md")).take(MOST_SKILLS) {
-            let text = of_file(&session.step.sandbox.read_file(path, FILE_BYTES).await?.unwrap_or_default());
+            let Some(text) = instructions(session, path).await? else { continue };
             let (head, body) =
                 text.strip_prefix("---").and_then(|rest| rest.split_once("\n---")).unwrap_or(("", &text));
             let folder = path.trim_end_matches("/SKILL.md");

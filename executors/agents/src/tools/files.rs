@@ -4,7 +4,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
-use slackwater_executors::step::{Step, StepError};
+use slackwater_executors::{
+    executor::beneath::{Confined, outside},
+    step::{Step, StepError, command::stage_folder::StageFolder},
+};
 
 use super::{Tool, ToolSpec, fault, parse, spec};
 use crate::text::of_file;
@@ -15,7 +18,18 @@ const PAGE_LINES: usize = 2000;
 const PAGE_BYTES: usize = 24_000;
 const PATH: (&str, &str, &str) = ("file_path", "string", "Relative to the workspace");
 
+/// A model's path must start in the workspace or its stage's folder: the rest of the scratch folder is other steps'.
+pub fn confine(step: &Step, path: &str) -> Result<Confined, StepError> {
+    let confined = Confined::new(&*step.sandbox, path)?;
+    let root = confined.root();
+    if root != step.sandbox.workspace() && root != StageFolder::path_of(step) {
+        return Err(outside(path).into());
+    }
+    Ok(confined)
+}
+
 async fn read(step: &Step, path: &str) -> Result<Bytes, StepError> {
+    confine(step, path)?;
     step.sandbox.read_file(path, FILE_BYTES).await?.ok_or_else(|| fault(format!("there is no file {path}")))
 }
 
@@ -66,6 +80,7 @@ impl Tool for Write {
             content: String,
         }
         let Arguments { file_path: path, content } = parse(arguments)?;
+        confine(step, &path)?;
         let done = format!("Wrote {} bytes to {path}.", content.len());
         step.sandbox.write_file(&path, content.into()).await?;
         Ok(done)

@@ -6,16 +6,22 @@ use async_trait::async_trait;
 use globset::GlobBuilder;
 use serde::Deserialize;
 use serde_json::Value;
-use slackwater_executors::step::{
-    Step, StepError,
-    script::{self, Script},
+use slackwater_executors::{
+    executor::beneath,
+    step::{
+        Step, StepError,
+        script::{self, Script},
+    },
 };
 use slackwater_store::Stream;
 
-use super::{Tool, ToolSpec, fault, parse, shell::Ends, spec};
+use super::{Tool, ToolSpec, fault, files::confine, parse, shell::Ends, spec};
 
-/// The files under value 0, less the folders that tools fill, unless one of those is the start itself.
-const FIND: &str = r#"find "$SLACKWATER_VALUE_0" -type d \( -name .git -o -name node_modules -o -name target \) \
+/// The files under value 0, less the folders that tools fill, unless one of those is the start itself. Values 1 and
+/// 2 are the start's root and its absolute path. `find` follows no link below the start.
+const FIND: &str = r#"beneath "$SLACKWATER_VALUE_1" "$SLACKWATER_VALUE_2" ||
+    { echo "$SLACKWATER_VALUE_0 leads outside the workspace" >&2; exit; }
+find "$SLACKWATER_VALUE_0" -type d \( -name .git -o -name node_modules -o -name target \) \
     ! -path "$SLACKWATER_VALUE_0" -prune -o -type f -print0"#;
 const MOST_FILES: usize = 1000;
 const START: (&str, &str, &str) = ("path?", "string", "Where to look; the workspace unless given");
@@ -42,8 +48,11 @@ impl Arguments {
     async fn files(&self, step: &Step, pattern: &str) -> Result<Vec<String>, StepError> {
         let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
         let glob = glob.map_err(|error| fault(error.to_string()))?.compile_matcher();
-        let (values, workspace) = ([self.start()], step.sandbox.workspace());
-        let command = Script { text: FIND, values: &values, ..Script::default() }.into_command()?;
+        let start = confine(step, &format!("{}/", self.start()))?;
+        let values = [self.start(), start.root(), start.absolute()];
+        let workspace = step.sandbox.workspace();
+        let text = [beneath::SHELL_FUNCTION, FIND].concat();
+        let command = Script { text: &text, values: &values, ..Script::default() }.into_command()?;
         let (mut rest, mut found, mut errors) = (Vec::new(), Vec::new(), Ends::default());
         let see = |stream, bytes: &[u8]| {
             if stream == Stream::Stderr {

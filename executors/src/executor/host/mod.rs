@@ -1,6 +1,7 @@
 //! Runs steps as processes of the worker's own machine: as its user, or each scope as a user of its own.
 
 mod environment;
+mod files;
 mod folder;
 mod isolated;
 mod process;
@@ -12,10 +13,8 @@ mod users;
 mod watcher;
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    io,
     ops::RangeInclusive,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -31,8 +30,8 @@ use slackwater_store::StoreError;
 use self::{folder::HoldFolder, process::HostProcess, supervisor::Supervisor};
 use super::{
     ChosenRuns, Command, Executor, ExecutorError, Process, Result, Sandbox, ScopeRequest,
+    beneath::Confined,
     settings::{SettingError, Variables},
-    too_large,
 };
 use crate::workspace::Tracker;
 
@@ -132,13 +131,10 @@ impl HostSandbox {
     }
 
     async fn read(&self, path: &str, limit: usize, remove: bool) -> Result<Option<Bytes>> {
-        let (path, folder) = (Path::new(&self.workspace).join(path), self.folder.clone());
+        let path = Confined::new(self, path)?;
+        let folder = self.folder.clone();
         off_thread(move || {
-            let bytes = read_file(&path, limit);
-            if remove {
-                // At worst it stays until `close`.
-                let _ = fs::remove_file(&path);
-            }
+            let bytes = files::read(&path, limit, remove);
             folder.check_held()?;
             bytes
         })
@@ -150,7 +146,9 @@ async fn fill(folder: &HoldFolder, scope: &ScopeRequest) -> Result<(PathBuf, Opt
     let tree = match &scope.files {
         Source::Empty => None,
         Source::Tree(tree) => Some(tree),
-        Source::InPlace(path) if path.is_absolute() && path.is_dir() => return Ok((path.clone(), None)),
+        Source::InPlace(path) if path.is_absolute() && path.is_dir() => {
+            return Ok((path.canonicalize().map_err(cannot("read", path))?, None));
+        }
         Source::InPlace(path) => {
             return Err(ExecutorError::Failed(format!("there is no folder {} to work in", path.display())));
         }
@@ -186,11 +184,11 @@ impl Sandbox for HostSandbox {
     }
 
     async fn write_file(&self, path: &str, contents: Bytes) -> Result<()> {
-        let (path, folder) = (Path::new(&self.workspace).join(path), self.folder.clone());
+        let path = Confined::new(self, path)?;
+        let folder = self.folder.clone();
         off_thread(move || {
             folder.check_held()?;
-            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, contents));
-            written.map_err(cannot("write", &path))
+            files::write(&path, &contents)
         })
         .await
     }
@@ -233,22 +231,6 @@ impl Drop for HostSandbox {
             let _ = std::thread::Builder::new().spawn(move || supervisor.close().and(folder.remove()));
         }
     }
-}
-
-fn read_file(path: &Path, limit: usize) -> Result<Option<Bytes>> {
-    // A step may have put a FIFO there.
-    let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        other => other.map_err(cannot("read", path))?,
-    };
-    let mut bytes = Vec::new();
-    file.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(cannot("read", path))?;
-    if bytes.len() > limit {
-        return Err(too_large(path.display(), limit));
-    }
-    Ok(Some(bytes.into()))
 }
 
 fn text_of(path: &Path) -> Result<String> {

@@ -14,13 +14,20 @@ use super::{
     shell::{output_of, spool_failed},
 };
 use crate::{
-    executor::{ExecutorError, Result, too_large},
+    executor::{
+        ExecutorError, Result,
+        beneath::{self, Confined},
+        too_large,
+    },
     workspace::{self, RemoteFolder, Reply, WorkspaceError},
 };
 
 /// Up to this much travels inside a script, which saves starting a program.
 const INLINE_BYTES: usize = 64 << 10;
 
+/// Goes before `READ` and `WRITE`, and takes the root from their arguments.
+const CONFINE: &str = r#"beneath "$1" "$2" || { echo 'it leads outside the workspace' >&2; exit 1; }
+shift"#;
 /// It prints a byte first, so that an empty file differs from none.
 const READ: &str = r#"[ -e "$1" ] || exit 0
 [ -f "$1" ] || { echo 'it is not a file' >&2; exit 1; }
@@ -35,16 +42,10 @@ pub(super) struct Files {
 }
 
 impl Files {
-    fn absolute(&self, path: &str) -> Result<String> {
-        if path.contains('\0') {
-            return Err(ExecutorError::Failed(format!("{path:?} cannot be the name of a file")));
-        }
-        Ok(if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.workspace) })
-    }
-
-    pub async fn read(&self, path: &str, limit: usize, remove: bool) -> Result<Option<Bytes>> {
-        let (path, most) = (self.absolute(path)?, (limit as u64).min(1 << 40) + 1);
-        let script = Script::new(READ, [&path, &most.to_string(), &remove.to_string()]);
+    pub async fn read(&self, path: &Confined, limit: usize, remove: bool) -> Result<Option<Bytes>> {
+        let most = (limit as u64).min(1 << 40) + 1;
+        let script = confined(READ, path, &[most.to_string(), remove.to_string()]);
+        let path = path.absolute();
         let reply = self.machine.fetch(&self.shell, script, most + 1).await?;
         let bytes = Bytes::from(output_of(reply).map_err(cannot("read", &path))?);
         match bytes.len().checked_sub(1) {
@@ -53,16 +54,15 @@ impl Files {
         }
     }
 
-    pub async fn write(&self, path: &str, contents: &[u8]) -> Result<()> {
-        let path = self.absolute(path)?;
+    pub async fn write(&self, path: &Confined, contents: &[u8]) -> Result<()> {
         let spool =
             || tempfile::tempfile().and_then(|mut file| file.write_all(contents).and(file.rewind()).map(|()| file));
-        let script = Script::new(WRITE, [&path]);
+        let script = confined(WRITE, path, &[]);
         let reply = match contents.len() {
             ..=INLINE_BYTES => self.feed_inline(script, contents).await?,
             _ => self.machine.feed(&self.shell, script, spool().map_err(spool_failed)?).await?,
         };
-        output_of(reply).map(drop).map_err(cannot("write", &path))
+        output_of(reply).map(drop).map_err(cannot("write", &path.absolute()))
     }
 
     async fn feed_inline(&self, script: Script, input: &[u8]) -> Result<Reply> {
@@ -89,6 +89,12 @@ impl Files {
         let args = [self.workspace.as_bytes()].into_iter().chain(names.iter().map(|name| &name[..]));
         Script::new(&format!("cd \"$1\" || exit; shift\n{script}"), args)
     }
+}
+
+/// The code gets the path as `$1`, and runs only if that stays beneath its root.
+fn confined(code: &str, path: &Confined, more: &[String]) -> Script {
+    let code = [beneath::SHELL_FUNCTION, CONFINE, code].join("\n");
+    Script::new(&code, [path.root(), path.absolute()].iter().chain(more))
 }
 
 fn octal(bits: u8) -> char {

@@ -23,7 +23,7 @@ pub(super) use self::{
     machine::{Channel, Machine},
     shell::{Script, Shell, spool_failed},
 };
-use super::{Command, ExecutorError, Process, Progress, Recipe, Result, Sandbox, ScopeRequest};
+use super::{Command, ExecutorError, Process, Progress, Recipe, Result, Sandbox, ScopeRequest, beneath::Confined};
 use crate::workspace::RemoteTracker;
 
 /// The sandbox ends itself between one and two of these after the last beat.
@@ -137,15 +137,15 @@ impl Sandbox for RemoteSandbox {
     }
 
     async fn write_file(&self, path: &str, contents: Bytes) -> Result<()> {
-        self.files.write(path, &contents).await
+        self.files.write(&Confined::new(self, path)?, &contents).await
     }
 
     async fn read_file(&self, path: &str, limit: usize) -> Result<Option<Bytes>> {
-        self.files.read(path, limit, false).await
+        self.files.read(&Confined::new(self, path)?, limit, false).await
     }
 
     async fn take_file(&self, path: &str, limit: usize) -> Result<Option<Bytes>> {
-        self.files.read(path, limit, true).await
+        self.files.read(&Confined::new(self, path)?, limit, true).await
     }
 
     async fn checkpoint(&self) -> Result<Option<TreeId>> {

@@ -19,8 +19,13 @@ pub fn id_variables(step: &Step, stage: &str) -> [(String, String); 2] {
 }
 
 impl StageFolder {
+    /// Where the step's folder is, if it has one.
+    pub fn path_of(step: &Step) -> String {
+        format!("{}/{}-{}-stage", step.sandbox.scratch(), step.assignment.firing, step.assignment.attempt)
+    }
+
     pub async fn make(step: &Step) -> Result<Self, StepError> {
-        let path = format!("{}/{}-{}-stage", step.sandbox.scratch(), step.assignment.firing, step.assignment.attempt);
+        let path = Self::path_of(step);
         step.sandbox.write_file(&format!("{path}/.keep"), Bytes::new()).await?;
         Ok(Self { path })
     }
