@@ -227,3 +227,56 @@ async fn excludes_read_as_gitignore_and_leave_the_source_as_it_came() {
     let error = Tracker::restore(None, workspace.root(), &["[z-a]".into()], &workspace.blobs).await.err().unwrap();
     assert_eq!(error.code(), "workspace.bad_exclude");
 }
+
+#[tokio::test]
+async fn bytes_put_into_a_large_file_send_only_the_chunks_around_them() {
+    let workspace = Workspace::new().await;
+    let mut large = noise(&mut Rng::with_seed(5), 24 << 20);
+    fs::write(workspace.path("large"), &large).unwrap();
+    workspace.checkpoint().await;
+    for at in [0, 11 << 20] {
+        workspace.store.take_puts();
+        large.insert(at, b'x');
+        fs::write(workspace.path("large"), &large).unwrap();
+        workspace.assert_round_trip().await;
+        assert!(workspace.store.take_puts().iter().map(|blob| blob.size()).sum::<u64>() < 5 << 20);
+    }
+}
+
+#[tokio::test]
+async fn files_with_holes_come_back_with_their_bytes_and_their_holes() {
+    use std::os::unix::fs::{FileExt, MetadataExt};
+    let workspace = Workspace::new().await;
+    let mut rng = Rng::with_seed(6);
+    for number in 0..20 {
+        let file = fs::File::create(workspace.path(number.to_string())).unwrap();
+        file.set_len(rng.u64(..8 << 20)).unwrap();
+        for _ in 0..rng.usize(..5) {
+            let size = rng.usize(..2 << 20) >> rng.u8(..12);
+            file.write_all_at(&noise(&mut rng, size), rng.u64(..8 << 20)).unwrap();
+        }
+    }
+    workspace.assert_round_trip().await;
+
+    // Reading these holes would take the better part of an hour.
+    let image = fs::File::create(workspace.path("image")).unwrap();
+    image.set_len(4 << 40).unwrap();
+    image.write_all_at(b"middle", 2 << 40).unwrap();
+    let copy = workspace.unpacked(&workspace.checkpoint().await).await;
+    let restored = fs::File::open(copy.path().join("image")).unwrap();
+    let mut bytes = [1; 8];
+    restored.read_exact_at(&mut bytes, (2 << 40) - 1).unwrap();
+    let stat = restored.metadata().unwrap();
+    assert_eq!((&bytes, stat.len(), stat.blocks() < 1000), (b"\0middle\0", 4 << 40, true));
+}
+
+#[tokio::test]
+async fn a_path_longer_than_the_system_takes_at_once_is_kept() {
+    let mut workspace = Workspace::new().await;
+    let descend = "name=$(printf 'd%.0s' $(seq 200)); for _ in $(seq 50); do mkdir -p $name; cd $name; done";
+    shell(workspace.root(), &format!("{descend}; echo deep > file; ln -s file link"));
+    let tree = workspace.checkpoint().await;
+    workspace.move_to(&tree, &[]).await;
+    shell(workspace.root(), &format!("{descend}; [ $(cat link) = deep ]"));
+    assert_eq!(workspace.checkpoint().await, tree);
+}

@@ -123,7 +123,7 @@ async fn a_tree_that_lies_writes_nothing() {
 async fn a_newer_or_swapped_blob_is_told_apart() {
     let ((store, blobs), dir) = (TestBlobs::pair(), TempDir::new().unwrap());
     let stored = Stored(blobs);
-    assert_eq!(stored.unpack(stored.put(b"SWT\x02", b"").await, dir.path()).await, Some("store.newer"));
+    assert_eq!(stored.unpack(stored.put(b"SWT\x03", b"").await, dir.path()).await, Some("store.newer"));
     let (root, other) = (stored.root(None, &[], &folder("a")).await, stored.root(None, &[], &folder("b")).await);
     let swapped = store.state().stored[&other].clone();
     store.state().stored.insert(root, swapped);

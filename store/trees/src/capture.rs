@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, Metadata},
-    io::{self, Read, Seek},
+    io,
     os::unix::{
         ffi::OsStringExt,
         fs::{MetadataExt, OpenOptionsExt},
@@ -12,10 +12,11 @@ use std::{
 };
 
 use super::{
-    error::{Result, WorkspaceError, cannot, unless_gone},
-    format::{Content, Entry, Kind, PIECE_BYTES, Place, Time},
-    layer::{LayerWriter, SMALL_FILE_BYTES},
-    tree,
+    content,
+    error::{Result, cannot, unless_gone},
+    format::{Content, Entry, Kind, Time},
+    layer::LayerWriter,
+    long_path::Reachable,
 };
 
 /// Not set-user-id or set-group-id: owners are not stored, so those would grant the rights of whoever unpacks.
@@ -58,6 +59,8 @@ pub(super) fn capture(
     previous: Option<&Content>,
     writer: &mut LayerWriter,
 ) -> Result<Option<(Entry, Option<Stamp>)>> {
+    writer.transfer().check_stop()?;
+    let path = &*Reachable::new(path.to_owned());
     let now = SystemTime::now();
     let Some(mut stat) = unless_gone(fs::symlink_metadata(path), path)? else { return Ok(None) };
     let kind = if stat.is_dir() {
@@ -77,55 +80,9 @@ pub(super) fn capture(
         if !stat.is_file() {
             return Ok(None);
         }
-        Kind::File(content(&file, stat.len(), path, previous, writer)?)
+        Kind::File(content::of_file(&file, stat.len(), previous, cannot("read", path), writer)?)
     } else {
         return Ok(None);
     };
     Ok(Some((entry(&stat, kind), Stamp::of(&stat).settled(now))))
-}
-
-/// Reads no more than `size` bytes, so that a file that keeps growing cannot hold it up.
-fn content(
-    mut file: &File,
-    size: u64,
-    path: &Path,
-    previous: Option<&Content>,
-    writer: &mut LayerWriter,
-) -> Result<Content> {
-    tree::check_size(1, size)?;
-    let unreadable = cannot("read", path);
-    if let Some(previous) = previous.filter(|previous| previous.size == size) {
-        if blake3::Hasher::new().update_reader(file.take(size)).map_err(&unreadable)?.finalize() == previous.hash {
-            return Ok(previous.clone());
-        }
-        file.rewind().map_err(&unreadable)?;
-    }
-
-    store_content(file.take(size), &unreadable, writer)
-}
-
-pub(super) fn store_content(
-    mut rest: io::Take<impl Read>,
-    unreadable: impl Fn(io::Error) -> WorkspaceError,
-    writer: &mut LayerWriter,
-) -> Result<Content> {
-    let mut hasher = blake3::Hasher::new();
-    let mut next_piece = || {
-        let mut piece = Vec::with_capacity(rest.limit().min(PIECE_BYTES as u64) as usize);
-        rest.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map_err(&unreadable)?;
-        hasher.update(&piece);
-        Result::<_>::Ok(piece)
-    };
-    let mut piece = next_piece()?;
-    let place = if piece.len() <= SMALL_FILE_BYTES {
-        Place::Inline(piece.into())
-    } else {
-        let mut chunks = Vec::new();
-        while !piece.is_empty() {
-            chunks.push(writer.upload(&piece)?);
-            piece = next_piece()?;
-        }
-        Place::Chunks(chunks)
-    };
-    Ok(Content { size: hasher.count(), hash: hasher.finalize().into(), place })
 }

@@ -27,6 +27,10 @@ pub(super) struct Chain<S> {
     pub known: BTreeMap<Bytes, Known<S>>,
     exclude: Gitignore,
     layers: Vec<Layer>,
+    /// The size of all that is known.
+    bytes: u64,
+    /// Whether the latest walk came upon something that the tree does not have.
+    left_out: AtomicBool,
 }
 
 pub(super) struct Known<S> {
@@ -59,17 +63,32 @@ pub(super) fn matcher(globs: &[String]) -> Result<Gitignore> {
 impl<S> Chain<S> {
     pub fn new(tree: Tree, exclude: Gitignore) -> Self {
         let known = |(path, entry)| (path, Known { entry, stamp: None, seen: AtomicBool::new(false) });
-        Self { known: tree.entries.into_iter().map(known).collect(), exclude, layers: tree.layers }
+        let bytes = tree.bytes();
+        let known = tree.entries.into_iter().map(known).collect();
+        Self { known, exclude, layers: tree.layers, bytes, left_out: AtomicBool::new(false) }
     }
 
     /// Until it is visited, each path now counts as removed.
     pub fn start_walk(&self) {
         self.known.values().for_each(|known| known.seen.store(false, Relaxed));
+        self.left_out.store(false, Relaxed);
+    }
+
+    pub fn leave_out(&self) {
+        self.left_out.store(true, Relaxed);
+    }
+
+    /// Whether a restore of the last checkpoint would give all that the folder had then.
+    pub fn is_whole(&self) -> bool {
+        !self.left_out.load(Relaxed)
     }
 
     pub fn visit(&self, path: &[u8], is_dir: bool, is_unchanged: impl FnOnce(&Known<S>) -> bool) -> Visit {
         let known = self.known.get(path);
         let excluded = self.exclude.matched(as_path(path), is_dir).is_ignore();
+        if excluded {
+            self.leave_out();
+        }
         if excluded && known.is_none_or(|known| is_folder(Some(&known.entry)) != is_dir) {
             return Visit::Prune;
         }
@@ -88,6 +107,9 @@ impl<S> Chain<S> {
     pub fn note(&self, path: &Bytes, entry: Option<Entry>, writer: &mut LayerWriter) -> Result<bool> {
         let entry = entry.filter(|_| self.has_folder_for(path, writer.changes()));
         let is_there = entry.is_some();
+        if !is_there {
+            self.leave_out();
+        }
         if entry.as_ref() != self.entry(path) {
             writer.set(path.clone(), entry)?;
         }
@@ -112,8 +134,9 @@ impl<S> Chain<S> {
         }
         // A folder's time moves with every temporary or excluded file, so it only rides along with other changes.
         if !writer.changes().iter().all(|(path, entry)| self.is_touched_folder(path, entry.as_ref())) {
-            self.check_size(writer.changes())?;
+            let bytes = self.check_size(writer.changes())?;
             self.store(writer, reread, transfer)?;
+            self.bytes = bytes;
         }
         for (path, stamp) in stamps {
             self.known.entry(path).and_modify(|known| known.stamp = stamp);
@@ -135,15 +158,12 @@ impl<S> Chain<S> {
         is_folder(previous) && is_folder(entry) && previous.map(|old| old.mode) == entry.map(|new| new.mode)
     }
 
-    fn check_size(&self, changes: &Changes) -> Result<()> {
+    /// Gives the size of the files after these changes.
+    fn check_size(&self, changes: &Changes) -> Result<u64> {
         let replaced = || changes.keys().filter_map(|path| self.entry(path));
         let added = || changes.values().flatten();
-        let kept_bytes =
-            tree::total_bytes(self.known.values().map(|known| &known.entry)) - tree::total_bytes(replaced());
-        tree::check_size(
-            self.known.len() - replaced().count() + added().count(),
-            kept_bytes + tree::total_bytes(added()),
-        )
+        let bytes = (self.bytes - tree::total_bytes(replaced())).saturating_add(tree::total_bytes(added()));
+        tree::check_size(self.known.len() - replaced().count() + added().count(), bytes).map(|()| bytes)
     }
 
     fn store(&mut self, mut writer: LayerWriter, reread: impl Reread, transfer: &Transfer) -> Result<()> {

@@ -25,6 +25,8 @@ pub enum WorkspaceError {
     Git { dir: PathBuf, message: String },
     #[error("a checkpoint's `exclude` is not valid: {0}")]
     BadExclude(String),
+    #[error("the work on the files was stopped")]
+    Stopped,
     /// What a sandbox's own tools said.
     #[error("{0}")]
     Sandbox(String),
@@ -40,6 +42,7 @@ impl WorkspaceError {
             Self::TooLarge(_) => "workspace.too_large",
             Self::Git { .. } => "workspace.git",
             Self::BadExclude(_) => "workspace.bad_exclude",
+            Self::Stopped => "workspace.stopped",
             Self::Sandbox(_) => "workspace.sandbox",
         }
     }

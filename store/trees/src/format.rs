@@ -9,7 +9,9 @@ use slackwater_store::{BlobId, StoreError};
 use super::error::{Result, corrupt};
 
 const MAGIC: &[u8] = b"SWT";
-const VERSION: u8 = 1;
+const FIRST_VERSION: u8 = 1;
+/// This version adds [`Place::Sparse`]. Only a layer that needs it is written in it.
+const SPARSE_VERSION: u8 = 2;
 
 /// No blob is larger, either stored or decompressed.
 const BLOB_BYTES: usize = 4 << 20;
@@ -50,7 +52,7 @@ pub(super) enum Kind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Content {
     pub size: u64,
-    /// BLAKE3.
+    /// BLAKE3 of the bytes. For a sparse file, see [`Content::sparse`].
     pub hash: [u8; 32],
     pub place: Place,
 }
@@ -65,8 +67,22 @@ impl PartialEq for Content {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Place {
     Inline(Bytes),
-    Packed { pack: BlobId, offset: usize },
+    Packed {
+        pack: BlobId,
+        offset: usize,
+    },
     Chunks(Vec<BlobId>),
+    /// The chunks, joined, fill the extents in order. The rest of the file is holes.
+    Sparse {
+        extents: Vec<Extent>,
+        chunks: Vec<BlobId>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Extent {
+    pub offset: u64,
+    pub length: u64,
 }
 
 impl Entry {
@@ -79,14 +95,17 @@ impl Entry {
 }
 
 impl Root {
-    pub fn encode(&self) -> Result<Bytes> {
-        Ok([MAGIC, &[VERSION], &compress(&append(Vec::new(), self)?)?].concat().into())
+    pub fn encode(&self, has_sparse_files: bool) -> Result<Bytes> {
+        let version = if has_sparse_files { SPARSE_VERSION } else { FIRST_VERSION };
+        Ok([MAGIC, &[version], &compress(&append(Vec::new(), self)?)?].concat().into())
     }
 
     pub fn decode(blob: &[u8]) -> Result<Self> {
         match blob.strip_prefix(MAGIC) {
-            Some([VERSION, body @ ..]) => postcard::from_bytes(&decompress(body)?).map_err(corrupt),
-            Some([version, ..]) if *version > VERSION => Err(StoreError::Newer("a tree of files".into()).into()),
+            Some([FIRST_VERSION | SPARSE_VERSION, body @ ..]) => {
+                postcard::from_bytes(&decompress(body)?).map_err(corrupt)
+            }
+            Some([version, ..]) if *version > SPARSE_VERSION => Err(StoreError::Newer("a tree of files".into()).into()),
             _ => Err(corrupt("a blob that should be a tree of files is not one")),
         }
     }

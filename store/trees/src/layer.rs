@@ -41,6 +41,10 @@ impl<'a> LayerWriter<'a> {
         self.changes.len() + self.unpacked_bytes / 1024
     }
 
+    pub fn transfer(&self) -> &'a Transfer {
+        self.uploads.transfer
+    }
+
     pub fn upload(&mut self, piece: &[u8]) -> Result<BlobId> {
         self.uploads.start(format::compress(piece)?)
     }
@@ -99,7 +103,8 @@ impl<'a> LayerWriter<'a> {
         let tail = Bytes::copy_from_slice(pages.remainder());
         let pages = pages.map(|page| self.upload(page)).collect::<Result<_>>()?;
         self.uploads.finish()?;
-        Ok((Root { parent, level, pages, tail }.encode()?, self.changes))
+        let has_sparse_files = self.changes.values().flatten().filter_map(Entry::content).any(Content::is_sparse);
+        Ok((Root { parent, level, pages, tail }.encode(has_sparse_files)?, self.changes))
     }
 }
 

@@ -4,14 +4,17 @@
 
 mod capture;
 mod chain;
+mod content;
 mod credentials;
 mod diff;
 mod error;
 mod format;
 mod layer;
+mod long_path;
 mod reach;
 mod remote;
 mod source;
+mod sparse;
 mod tracker;
 mod transfer;
 mod tree;
@@ -23,6 +26,7 @@ use std::{io::Write, path::Path, sync::Arc};
 use slackwater_engine::TreeId;
 use slackwater_store::{Blobs, StoreError};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 pub use self::{
     error::{Result, WorkspaceError},
@@ -39,6 +43,11 @@ use self::{transfer::Transfer, tree::Tree};
 pub async fn snapshot_source(dir: &Path, leave_out: Option<&Path>, blobs: &Arc<dyn Blobs>) -> Result<Snapshot> {
     let (dir, leave_out) = (dir.to_owned(), leave_out.map(Path::to_owned));
     off_thread(blobs, move |transfer| source::snapshot(&dir, leave_out.as_deref(), transfer)).await
+}
+
+/// The tree that has no files.
+pub fn empty_tree() -> TreeId {
+    TreeId(tree::empty_id().to_string())
 }
 
 /// Writes the tree into `dir`, which it makes if need be. If one of the tree's names is taken there, it writes nothing.
@@ -65,11 +74,23 @@ where
 /// This bounds their buffers too.
 static JOBS: Semaphore = Semaphore::const_new(16);
 
+/// The job stops soon after the future is dropped.
 async fn off_thread<T: Send + 'static>(
     blobs: &Arc<dyn Blobs>,
     job: impl FnOnce(&Transfer) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let transfer = Transfer::new(blobs.clone());
+    off_thread_until(CancellationToken::new(), blobs, job).await
+}
+
+/// After `stop`, this returns once the job has stopped.
+async fn off_thread_until<T: Send + 'static>(
+    stop: CancellationToken,
+    blobs: &Arc<dyn Blobs>,
+    job: impl FnOnce(&Transfer) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let stop = stop.child_token();
+    let transfer = Transfer::new(blobs.clone(), stop.clone());
+    let _stop_if_dropped = stop.drop_guard();
     let permit = JOBS.acquire().await;
     let job = tokio::task::spawn_blocking(move || {
         let _permit = permit;

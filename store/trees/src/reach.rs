@@ -122,7 +122,7 @@ async fn named_by_layer(root: Root, blobs: &dyn Blobs) -> Result<Named> {
     while let Ok(((_, entry), after)) = postcard::take_from_bytes::<Change>(rest) {
         match entry.as_ref().and_then(Entry::content).map(|content| &content.place) {
             Some(Place::Packed { pack, .. }) if leaves.last() != Some(pack) => leaves.push(*pack),
-            Some(Place::Chunks(chunks)) => leaves.extend(chunks),
+            Some(Place::Chunks(chunks) | Place::Sparse { chunks, .. }) => leaves.extend(chunks),
             Some(Place::Packed { .. } | Place::Inline(_)) | None => {}
         }
         rest = after;

@@ -10,6 +10,7 @@ use std::{
 use slackwater_engine::TreeId;
 use slackwater_store::Blobs;
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     capture::{self, Stamp},
@@ -17,11 +18,12 @@ use super::{
     error::{Result, cannot},
     format::{Entry, Kind},
     layer::LayerWriter,
-    off_thread,
+    long_path::Reachable,
+    off_thread, off_thread_until,
     transfer::Transfer,
     tree::{self, Tree, as_path},
     unpack,
-    walk::walk,
+    walk::{Visit, walk},
 };
 
 /// A folder, and the tree that it last matched.
@@ -39,8 +41,19 @@ impl Tracker {
         exclude: &[String],
         blobs: &Arc<dyn Blobs>,
     ) -> Result<Self> {
+        Self::restore_until(CancellationToken::new(), tree, folder, exclude, blobs).await
+    }
+
+    /// As `restore`. After `stop` it fails, as soon as it has ceased to write.
+    pub async fn restore_until(
+        stop: CancellationToken,
+        tree: Option<&TreeId>,
+        folder: &Path,
+        exclude: &[String],
+        blobs: &Arc<dyn Blobs>,
+    ) -> Result<Self> {
         let (tree, folder, exclude) = (tree.cloned(), folder.to_owned(), matcher(exclude)?);
-        let state = off_thread(blobs, move |transfer| {
+        let state = off_thread_until(stop, blobs, move |transfer| {
             let tree = tree.map(|tree| Tree::load(&tree, transfer)).transpose()?.unwrap_or_default();
             unpack::unpack(&tree, &folder, transfer)?;
             State::unpacked(Chain::new(tree, exclude), folder)
@@ -48,10 +61,15 @@ impl Tracker {
         Ok(Self { state: Arc::new(Mutex::new(state.await?)), blobs: blobs.clone() })
     }
 
-    /// The folder as it is now. After a failure, the next call stores the same changes.
+    /// The folder as it is now. After a failure, or if the call is dropped, the next call stores the same changes.
     pub async fn checkpoint(&self) -> Result<TreeId> {
         let mut state = self.state.clone().lock_owned().await;
         off_thread(&self.blobs, move |transfer| state.checkpoint(transfer)).await
+    }
+
+    /// Whether the last checkpoint left nothing out, such as an excluded file or a socket.
+    pub fn is_whole(&self) -> bool {
+        self.state.try_lock().is_ok_and(|state| state.chain.is_whole())
     }
 }
 
@@ -64,7 +82,7 @@ impl State {
     fn unpacked(mut chain: Chain<Stamp>, folder: PathBuf) -> Result<Self> {
         let now = SystemTime::now();
         for (path, known) in &mut chain.known {
-            let on_disk = folder.join(as_path(path));
+            let on_disk = Reachable::new(folder.join(as_path(path)));
             known.stamp = Stamp::of(&fs::symlink_metadata(&on_disk).map_err(cannot("read", &on_disk))?).settled(now);
         }
         Ok(Self { folder, chain })
@@ -80,14 +98,19 @@ impl State {
     }
 
     fn find_changes(&self, writer: &mut LayerWriter) -> Result<Stamps<Stamp>> {
+        let transfer = writer.transfer();
         let chain = &self.chain;
         chain.start_walk();
         let suspects = walk(&self.folder, |path, stat| {
+            if stat.is_dir() && transfer.check_stop().is_err() {
+                return Visit::Prune;
+            }
             chain.visit(path, stat.is_dir(), |known| match stat.is_dir() {
                 true => known.entry == capture::entry(stat, Kind::Folder),
                 false => known.stamp == Some(Stamp::of(stat)),
             })
         })?;
+        transfer.check_stop()?;
         tree::check_size(suspects.len(), 0)?;
         let mut stamps = Vec::new();
         for path in suspects {

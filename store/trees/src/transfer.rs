@@ -1,4 +1,4 @@
-//! Moves blobs for code on a blocking thread, a few at a time.
+//! Moves blobs for code on a blocking thread, a few at a time, until that code is told to stop.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -8,10 +8,10 @@ use std::{
 use bytes::Bytes;
 use slackwater_store::{BlobId, Blobs, StoreError};
 use tokio::runtime::Handle;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    error::{Result, corrupt},
+    error::{Result, WorkspaceError, corrupt},
     format,
 };
 
@@ -22,20 +22,31 @@ type Call<T> = AbortOnDropHandle<Result<T, StoreError>>;
 pub(super) struct Transfer {
     blobs: Arc<dyn Blobs>,
     runtime: Handle,
+    stop: CancellationToken,
 }
 
 impl Transfer {
-    pub fn new(blobs: Arc<dyn Blobs>) -> Self {
-        Self { blobs, runtime: Handle::current() }
+    pub fn new(blobs: Arc<dyn Blobs>, stop: CancellationToken) -> Self {
+        Self { blobs, runtime: Handle::current(), stop }
+    }
+
+    /// For long work that moves no blobs.
+    pub fn check_stop(&self) -> Result<()> {
+        if self.stop.is_cancelled() { Err(WorkspaceError::Stopped) } else { Ok(()) }
+    }
+
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+        self.check_stop()?;
+        self.runtime.block_on(self.stop.run_until_cancelled(future)).ok_or(WorkspaceError::Stopped)
     }
 
     /// For a blob that is surely new, where asking first would double the calls.
     pub fn put(&self, blob: Bytes) -> Result<BlobId> {
-        Ok(self.runtime.block_on(self.blobs.put(blob))?)
+        Ok(self.block_on(self.blobs.put(blob))??)
     }
 
     pub fn get(&self, id: BlobId) -> Result<Bytes> {
-        verified(id, self.runtime.block_on(self.blobs.get(&id))?)
+        verified(id, self.block_on(self.blobs.get(&id))??)
     }
 
     /// The decompressed blobs, in order, fetched ahead of their use.
@@ -52,7 +63,7 @@ impl Transfer {
     }
 
     fn wait<T>(&self, call: Call<T>) -> Result<T> {
-        Ok(self.runtime.block_on(call).map_err(|error| StoreError::Unavailable(error.to_string()))??)
+        Ok(self.block_on(call)?.map_err(|error| StoreError::Unavailable(error.to_string()))??)
     }
 }
 
@@ -66,7 +77,7 @@ fn verified(id: BlobId, blob: Option<Bytes>) -> Result<Bytes> {
 
 /// Blobs on their way to the store. Those that it has already are not sent.
 pub(super) struct Uploads<'a> {
-    transfer: &'a Transfer,
+    pub transfer: &'a Transfer,
     started: HashSet<BlobId>,
     calls: VecDeque<Call<()>>,
 }
@@ -77,6 +88,7 @@ impl<'a> Uploads<'a> {
     }
 
     pub fn start(&mut self, blob: Bytes) -> Result<BlobId> {
+        self.transfer.check_stop()?;
         let id = BlobId::of(&blob);
         if self.started.insert(id) {
             self.wait_until(CALLS_AT_ONCE - 1)?;

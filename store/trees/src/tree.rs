@@ -13,7 +13,8 @@ use slackwater_store::BlobId;
 
 use super::{
     error::{Result, WorkspaceError, corrupt},
-    format::{Change, Content, Entry, Kind, Root},
+    format::{Change, Content, Entry, Extent, Kind, Place, Root},
+    sparse::{self, Cursor},
     transfer::Transfer,
 };
 
@@ -100,8 +101,9 @@ impl Tree {
     }
 }
 
+/// Holes do not count.
 pub(super) fn total_bytes<'a>(entries: impl Iterator<Item = &'a Entry>) -> u64 {
-    entries.filter_map(Entry::content).fold(0, |total, content| total.saturating_add(content.size))
+    entries.filter_map(Entry::content).fold(0, |total, content| total.saturating_add(content.held_bytes()))
 }
 
 /// Writers check these limits too, so that what was stored can be read.
@@ -141,23 +143,53 @@ impl Content {
         Ok(pack.slice(offset..end))
     }
 
-    /// Passes the pieces on, and fails unless they make up exactly this content.
+    /// Passes the pieces on, each with its offset, and fails unless they make up exactly this content.
     pub fn verify(
         &self,
         pieces: impl IntoIterator<Item = Result<Bytes>>,
-        mut sink: impl FnMut(&[u8]) -> Result<()>,
+        mut sink: impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
+        let mismatch = || corrupt("a file does not match its recorded size and hash");
+        let whole = [Extent { offset: 0, length: self.size }];
+        let extents: &[_] = if let Place::Sparse { extents, .. } = &self.place { extents } else { &whole };
+        if !sparse::fit(extents, self.size) {
+            return Err(mismatch());
+        }
+        let mut cursor = Cursor::new(extents);
         let mut hasher = blake3::Hasher::new();
         for piece in pieces {
-            let piece = piece?;
-            if hasher.update(&piece).count() > self.size {
-                break;
+            let mut piece = piece?;
+            hasher.update(&piece);
+            while !piece.is_empty() {
+                let (offset, length) = cursor.advance(piece.len()).ok_or_else(mismatch)?;
+                sink(offset, &piece.split_to(length))?;
             }
-            sink(&piece)?;
         }
-        if hasher.count() != self.size || hasher.finalize() != self.hash {
-            return Err(corrupt("a file does not match its recorded size and hash"));
-        }
-        Ok(())
+        let data = hasher.finalize();
+        let hash = if self.is_sparse() { sparse::hash(self.size, extents, data) } else { data };
+        if hasher.count() == self.held_bytes() && hash == self.hash { Ok(()) } else { Err(mismatch()) }
+    }
+
+    /// As `verify`, with every byte in order and the holes as zeros.
+    pub fn verify_whole(
+        &self,
+        pieces: impl IntoIterator<Item = Result<Bytes>>,
+        transfer: &Transfer,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        static ZEROS: [u8; 1 << 16] = [0; _];
+        let mut position = 0;
+        let mut write_at = |offset: u64, piece: &[u8]| {
+            while position < offset {
+                transfer.check_stop()?;
+                let length = (offset - position).min(ZEROS.len() as u64);
+                sink(&ZEROS[..length as usize])?;
+                position += length;
+            }
+            position += piece.len() as u64;
+            sink(piece)
+        };
+        self.verify(pieces, &mut write_at)?;
+        write_at(self.size, &[])
     }
 }

@@ -6,9 +6,8 @@
 use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, Permissions},
-    io::Write,
     iter::once,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink},
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt, symlink},
     path::Path,
 };
 
@@ -20,6 +19,7 @@ use super::{
     capture::MODE_BITS,
     error::{Result, WorkspaceError, cannot},
     format::{Content, Entry, Kind, Place},
+    long_path::Reachable,
     transfer::Transfer,
     tree::{self, Tree, as_path},
 };
@@ -27,13 +27,15 @@ use super::{
 pub(super) fn unpack(tree: &Tree, dir: &Path, transfer: &Transfer) -> Result<()> {
     fs::create_dir_all(dir).map_err(cannot("make", dir))?;
     check_room(tree, dir)?;
-    let entries = || tree.entries.iter().map(|(path, entry)| (dir.join(as_path(path)), entry));
+    let on_disk = |path: &Path| Reachable::new(dir.join(path));
+    let entries = || tree.entries.iter().map(|(path, entry)| (on_disk(as_path(path)), entry));
     let folders = || entries().filter(|(_, entry)| entry.kind == Kind::Folder);
 
     for (path, _) in folders() {
+        transfer.check_stop()?;
         DirBuilder::new().mode(0o700).create(&path).map_err(cannot("make", &path))?;
     }
-    each_file(tree, transfer, |path, entry, content, pieces| write_file(&dir.join(path), entry, content, pieces))?;
+    each_file(tree, transfer, |path, entry, content, pieces| write_file(&on_disk(path), entry, content, pieces))?;
     for (path, entry) in entries() {
         if let Kind::Link(target) = &entry.kind {
             symlink(as_path(target), &path).map_err(cannot("make", &path))?;
@@ -57,9 +59,12 @@ pub(super) fn each_file(
     let mut packs = BTreeMap::<BlobId, Vec<_>>::new();
     for (path, entry) in &tree.entries {
         let (path, Some(content)) = (as_path(path), entry.content()) else { continue };
+        transfer.check_stop()?;
         match &content.place {
             Place::Inline(bytes) => take(path, entry, content, &mut once(Ok(bytes.clone())))?,
-            Place::Chunks(chunks) => take(path, entry, content, &mut transfer.pieces(chunks.iter().copied()))?,
+            Place::Chunks(chunks) | Place::Sparse { chunks, .. } => {
+                take(path, entry, content, &mut transfer.pieces(chunks.iter().copied()))?
+            }
             Place::Packed { pack, offset } => packs.entry(*pack).or_default().push((path, entry, content, *offset)),
         }
     }
@@ -94,8 +99,8 @@ fn write_file(
     content: &Content,
     pieces: impl IntoIterator<Item = Result<Bytes>>,
 ) -> Result<()> {
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path).map_err(cannot("make", path))?;
-    if let Err(error) = content.verify(pieces, |piece| file.write_all(piece).map_err(cannot("write", path))) {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path).map_err(cannot("make", path))?;
+    if let Err(error) = fill(&file, content, pieces, cannot("write", path)) {
         // Half a file must not pass for a whole one. The first error says more than one from here would.
         let _ = fs::remove_file(path);
         return Err(error);
@@ -104,7 +109,18 @@ fn write_file(
     set_time(path, entry)
 }
 
-fn permissions(entry: &Entry) -> Permissions {
+/// Writes the content into an empty file, and leaves its holes as holes.
+pub(super) fn fill(
+    file: &File,
+    content: &Content,
+    pieces: impl IntoIterator<Item = Result<Bytes>>,
+    unwritable: impl Fn(std::io::Error) -> WorkspaceError,
+) -> Result<()> {
+    content.verify(pieces, |offset, piece| file.write_all_at(piece, offset).map_err(&unwritable))?;
+    if content.is_sparse() { file.set_len(content.size).map_err(unwritable) } else { Ok(()) }
+}
+
+pub(super) fn permissions(entry: &Entry) -> Permissions {
     Permissions::from_mode(entry.mode & MODE_BITS)
 }
 

@@ -13,6 +13,7 @@ use bytes::Bytes;
 
 use super::{
     error::{Result, unless_gone},
+    long_path::Reachable,
     tree::as_path,
 };
 
@@ -71,7 +72,7 @@ struct Found {
 
 impl Found {
     fn list(&mut self, root: &Path, folder: &[u8], visit: impl Fn(&[u8], &Metadata) -> Visit) -> Result<()> {
-        let on_disk = root.join(as_path(folder));
+        let on_disk = Reachable::new(root.join(as_path(folder)));
         let mut path = if folder.is_empty() { Vec::new() } else { [folder, b"/"].concat() };
         let prefix = path.len();
         for item in unless_gone(fs::read_dir(&on_disk), &on_disk)?.into_iter().flatten() {

@@ -23,6 +23,8 @@ use super::{
 const TEXT_BYTES: u64 = 16 << 20;
 /// Paths come in order, and so mostly stay within the packs of a few layers.
 const CACHED_PACKS: usize = 16;
+/// A patch spells out every byte, so one for a file with more than this in holes would take too long to write.
+const HOLE_BYTES: u64 = 4 << 30;
 const LINK_MODE: u32 = 0o120000;
 
 pub(super) fn write_patch(from: &Tree, to: &Tree, transfer: &Transfer, out: &mut dyn Write) -> Result<()> {
@@ -60,6 +62,10 @@ impl<'a> Side<'a> {
         };
         Some(Self { mode, size, kind: &entry.kind })
     }
+
+    fn is_mostly_holes(self) -> bool {
+        matches!(self.kind, Kind::File(content) if content.size.saturating_sub(content.held_bytes()) > HOLE_BYTES)
+    }
 }
 
 fn write_change(
@@ -81,10 +87,14 @@ fn write_change(
         return Ok(());
     }
 
+    let names = [(old, &old_name), (new, &new_name)].map(|(side, name)| side.map_or("/dev/null", |_| name));
+    if [old, new].into_iter().flatten().any(Side::is_mostly_holes) {
+        // Git writes the same for a binary file that it leaves out, and `git apply` refuses it.
+        return writeln!(out, "Binary files {} and {} differ", names[0], names[1]).map_err(WorkspaceError::Output);
+    }
     let ((old_id, old_text), (new_id, new_text)) = (reader.examine(old)?, reader.examine(new)?);
     writeln!(out, "index {old_id}..{new_id}{same_mode}").map_err(WorkspaceError::Output)?;
     if let (Some(old_text), Some(new_text)) = (old_text, new_text) {
-        let names = [(old, &old_name), (new, &new_name)].map(|(side, name)| side.map_or("/dev/null", |_| name));
         return text::write_hunks(names, &old_text, &new_text, out).map_err(WorkspaceError::Output);
     }
     let mut literal = binary::Literal::start(new.map_or(0, |new| new.size), out).map_err(WorkspaceError::Output)?;
@@ -129,13 +139,18 @@ impl Reader<'_> {
     }
 
     fn read(&mut self, side: Side, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let transfer = self.transfer;
         match side.kind {
             Kind::Folder => Ok(()),
             Kind::Link(target) => sink(target),
             Kind::File(content) => match &content.place {
-                Place::Inline(bytes) => content.verify([Ok(bytes.clone())], sink),
-                Place::Packed { pack, offset } => content.verify([content.slice(&self.pack(*pack)?, *offset)], sink),
-                Place::Chunks(chunks) => content.verify(self.transfer.pieces(chunks.iter().copied()), sink),
+                Place::Inline(bytes) => content.verify_whole([Ok(bytes.clone())], transfer, sink),
+                Place::Packed { pack, offset } => {
+                    content.verify_whole([content.slice(&self.pack(*pack)?, *offset)], transfer, sink)
+                }
+                Place::Chunks(chunks) | Place::Sparse { chunks, .. } => {
+                    content.verify_whole(transfer.pieces(chunks.iter().copied()), transfer, sink)
+                }
             },
         }
     }

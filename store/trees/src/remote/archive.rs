@@ -4,6 +4,8 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{self, BufReader, Read, Seek, Write},
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use bytes::Bytes;
@@ -11,20 +13,23 @@ use tar::{Archive, Builder, EntryType, Header};
 
 use super::Reply;
 use crate::{
-    capture::{MODE_BITS, store_content},
+    capture::MODE_BITS,
+    content,
     error::{Result, WorkspaceError, cannot},
-    format::{Entry, Kind},
+    format::{Content, Entry, Kind},
     layer::LayerWriter,
     transfer::Transfer,
     tree::{self, Tree, as_path},
-    unpack::each_file,
+    unpack::{each_file, fill, permissions},
 };
 
 /// The pause lets the file system's clock move on, or the last files would be fetched again at the first checkpoint.
 pub(super) const EXTRACT: &str = "tar -xpof - && { sleep 0.01 2>/dev/null || :; }";
 /// GNU's `tar` would read backslashes in names as escapes. Others ignore the variable.
 pub(super) const CREATE: &str =
-    "TAR_OPTIONS='--no-unquote --no-recursion --hard-dereference --format=gnu' tar -cf - \"$@\"";
+    "TAR_OPTIONS='--no-unquote --no-recursion --hard-dereference --format=gnu --sparse' tar -cf - \"$@\"";
+/// Busybox's `tar` knows no sparse files.
+pub(super) const IS_GNU: &str = "tar --version 2>/dev/null | grep -q 'GNU tar'";
 pub(super) const UNLESS_GONE: &str = "[ -f \"$1\" ] || [ -h \"$1\" ] || exit 0";
 
 /// The longest target that a header holds by itself.
@@ -35,7 +40,7 @@ pub(super) fn spool_failed(error: io::Error) -> WorkspaceError {
 }
 
 /// A temporary file, at its start.
-pub(super) fn write(tree: &Tree, transfer: &Transfer) -> Result<File> {
+pub(super) fn write(tree: &Tree, keep_holes: bool, transfer: &Transfer) -> Result<File> {
     let mut archive = Builder::new(tempfile::tempfile().map_err(spool_failed)?);
     let folders = || tree.entries.iter().filter(|(_, entry)| entry.kind == Kind::Folder);
     for (path, entry) in folders() {
@@ -44,9 +49,12 @@ pub(super) fn write(tree: &Tree, transfer: &Transfer) -> Result<File> {
         archive.append_data(&mut header, as_path(path), io::empty()).map_err(spool_failed)?;
     }
     each_file(tree, transfer, |path, entry, content, pieces| {
+        if keep_holes && content.is_sparse() {
+            return append_sparse(&mut archive, path, entry, content, pieces);
+        }
         let mut header = header(EntryType::Regular, entry);
         let mut file = archive.append_writer(&mut header, path).map_err(spool_failed)?;
-        content.verify(pieces, |piece| file.write_all(piece).map_err(spool_failed))?;
+        content.verify_whole(pieces, transfer, |piece| file.write_all(piece).map_err(spool_failed))?;
         file.finish().map_err(spool_failed)
     })?;
     for (path, entry) in &tree.entries {
@@ -60,6 +68,36 @@ pub(super) fn write(tree: &Tree, transfer: &Transfer) -> Result<File> {
         archive.append_data(&mut header, as_path(path), io::empty()).map_err(spool_failed)?;
     }
     archive.into_inner().and_then(|mut file| file.rewind().map(|()| file)).map_err(spool_failed)
+}
+
+/// The `tar` crate writes a sparse entry only from a file that has the holes.
+fn append_sparse(
+    archive: &mut Builder<File>,
+    path: &Path,
+    entry: &Entry,
+    content: &Content,
+    pieces: impl Iterator<Item = Result<Bytes>>,
+) -> Result<()> {
+    let mut file = tempfile::tempfile().map_err(spool_failed)?;
+    fill(&file, content, pieces, spool_failed)?;
+    let mtime = UNIX_EPOCH.checked_add(Duration::from_secs(entry.mtime.0.try_into().unwrap_or(0)));
+    file.set_modified(mtime.unwrap_or(UNIX_EPOCH)).map_err(spool_failed)?;
+    file.set_permissions(permissions(entry)).map_err(spool_failed)?;
+    archive.append_file(path, &mut file).map_err(spool_failed)
+}
+
+/// Reading the entry would give its holes as zeros, and unpacking it keeps them. `None` if it was cut short.
+fn read_sparse(item: &mut tar::Entry<impl Read>, writer: &mut LayerWriter) -> Result<Option<Content>> {
+    let folder = tempfile::tempdir().map_err(spool_failed)?;
+    let path = folder.path().join("sparse");
+    match item.unpack(&path) {
+        Err(error) if error.kind() == io::ErrorKind::StorageFull => return Err(spool_failed(error)),
+        Err(_) => return Ok(None),
+        Ok(_) => {}
+    }
+    std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(spool_failed)?;
+    let file = File::open(&path).map_err(spool_failed)?;
+    content::of_file(&file, item.size(), None, spool_failed, writer).map(Some)
 }
 
 fn header(kind: EntryType, entry: &Entry) -> Header {
@@ -107,9 +145,14 @@ pub(super) fn read(reply: Reply, most_entries: usize, writer: &mut LayerWriter) 
             EntryType::Link => None,
             EntryType::Regular => {
                 tree::check_size(1, size)?;
-                let content = store_content(item.by_ref().take(size), spool_failed, writer)?;
+                let content = content::of_stream(item.by_ref().take(size), spool_failed, writer)?;
                 is_whole &= content.size == size;
                 (content.size == size).then_some(Entry { mode, mtime, kind: Kind::File(content) })
+            }
+            EntryType::GNUSparse => {
+                let content = read_sparse(&mut item, writer)?;
+                is_whole &= content.is_some();
+                content.map(|content| Entry { mode, mtime, kind: Kind::File(content) })
             }
             _ => None,
         };

@@ -13,13 +13,13 @@ use bytes::Bytes;
 use slackwater_engine::TreeId;
 use slackwater_store::Blobs;
 use tempfile::SpooledTempFile;
-use tokio::{runtime::Handle, sync::Mutex};
+use tokio::sync::Mutex;
 
 use self::listing::{Listed, Listing, Stamp};
 use super::{
     chain::{Chain, Stamps, matcher},
     error::{Result, WorkspaceError},
-    format::{Entry, Kind},
+    format::{Content, Entry, Kind},
     layer::LayerWriter,
     off_thread,
     transfer::Transfer,
@@ -64,15 +64,18 @@ impl RemoteTracker {
         exclude: Option<&[String]>,
         blobs: &Arc<dyn Blobs>,
     ) -> Result<Option<Self>> {
-        let (tree, exclude, runtime) = (tree.cloned(), exclude.map(matcher).transpose()?, Handle::current());
+        let tree = tree.cloned();
+        let exclude = exclude.map(matcher).transpose()?;
         let state = off_thread(blobs, move |transfer| {
             let tree = tree.map(|tree| Tree::load(&tree, transfer)).transpose()?.unwrap_or_default();
             if !tree.entries.is_empty() {
-                runtime.block_on(folder.feed(archive::EXTRACT, archive::write(&tree, transfer)?))?;
+                let has_holes = tree.entries.values().filter_map(Entry::content).any(Content::is_sparse);
+                let keeps_holes = has_holes && transfer.block_on(folder.fetch(archive::IS_GNU, &[], 0))??.succeeded;
+                transfer.block_on(folder.feed(archive::EXTRACT, archive::write(&tree, keeps_holes, transfer)?))??;
             }
             let Some(exclude) = exclude else { return Ok(None) };
-            let mut state = State { folder, runtime, chain: Chain::new(tree, exclude), skipped: Vec::new() };
-            state.stamp_all()?;
+            let mut state = State { folder, chain: Chain::new(tree, exclude), skipped: Vec::new() };
+            state.stamp_all(transfer)?;
             Ok(Some(state))
         });
         Ok(state.await?.map(|state| Self { state: Arc::new(Mutex::new(state)), blobs: blobs.clone() }))
@@ -83,25 +86,29 @@ impl RemoteTracker {
         let mut state = self.state.clone().lock_owned().await;
         off_thread(&self.blobs, move |transfer| state.checkpoint(transfer)).await
     }
+
+    /// As [`super::Tracker::is_whole`].
+    pub fn is_whole(&self) -> bool {
+        self.state.try_lock().is_ok_and(|state| state.chain.is_whole())
+    }
 }
 
 struct State {
     folder: Arc<dyn RemoteFolder>,
-    runtime: Handle,
     chain: Chain<Stamp>,
     /// Excluded folders, which the next listing need not enter.
     skipped: Vec<Bytes>,
 }
 
 impl State {
-    fn list(&self) -> Result<Listing> {
+    fn list(&self, transfer: &Transfer) -> Result<Listing> {
         let script = listing::script(self.skipped.len());
-        Listing::read(self.runtime.block_on(self.folder.fetch(&script, &self.skipped, listing::MOST_BYTES))?)
+        Listing::read(transfer.block_on(self.folder.fetch(&script, &self.skipped, listing::MOST_BYTES))??)
     }
 
-    fn stamp_all(&mut self) -> Result<()> {
+    fn stamp_all(&mut self, transfer: &Transfer) -> Result<()> {
         if !self.chain.known.is_empty() {
-            for (path, listed) in self.list()?.paths {
+            for (path, listed) in self.list(transfer)?.paths {
                 self.chain.known.entry(path).and_modify(|known| known.stamp = listed.settled_stamp());
             }
         }
@@ -109,7 +116,7 @@ impl State {
     }
 
     fn checkpoint(&mut self, transfer: &Transfer) -> Result<TreeId> {
-        let suspects = self.find_suspects()?;
+        let suspects = self.find_suspects(transfer)?;
         tree::check_size(suspects.len(), suspects.iter().fold(0, |sum, (_, file)| file.size.saturating_add(sum)))?;
         let (mut writer, mut stamps) = (LayerWriter::new(transfer), Stamps::new());
         let (folders, files): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|(_, listed)| listed.is_folder());
@@ -124,12 +131,15 @@ impl State {
     }
 
     /// What is new or may have changed, in order.
-    fn find_suspects(&mut self) -> Result<Vec<(Bytes, Listed)>> {
+    fn find_suspects(&mut self, transfer: &Transfer) -> Result<Vec<(Bytes, Listed)>> {
         let mut failure = String::new();
         for _ in 0..TRIES {
-            let listing = self.list()?;
+            let listing = self.list(transfer)?;
             // Even after a failure, whose cause may be a folder that this finds to be excluded.
             let suspects = self.walk(listing.paths);
+            if listing.has_others {
+                self.chain.leave_out();
+            }
             match listing.failure {
                 Some(said) => failure = said,
                 None => return Ok(suspects),
@@ -197,7 +207,8 @@ impl State {
         let names: Vec<_> = batch.iter().map(|(path, _)| Bytes::from([b"./", &path[..]].concat())).collect();
         // With room for headers, and for files that are still growing.
         let limit = batch.iter().map(|(_, listed)| listed.size).sum::<u64>() * 2 + (1 << 30);
-        archive::read(self.runtime.block_on(self.folder.fetch(script, &names, limit))?, batch.len(), writer)
+        let reply = writer.transfer().block_on(self.folder.fetch(script, &names, limit))??;
+        archive::read(reply, batch.len(), writer)
     }
 }
 

@@ -1,0 +1,98 @@
+//! Turns a file's bytes into stored content.
+//!
+//! A large file is cut where its own bytes say, so an edit anywhere in it changes only the chunks around the edit.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek},
+};
+
+use fastcdc::v2020::FastCDC;
+use slackwater_store::BlobId;
+
+use super::{
+    error::{Result, WorkspaceError},
+    format::{Content, PIECE_BYTES, Place},
+    layer::{LayerWriter, SMALL_FILE_BYTES},
+    sparse::{self, ExtentReader},
+    tree,
+};
+
+/// Each chunk costs a billed request or a sync. Other sizes would cut the same bytes elsewhere, and store them again.
+const LEAST_CHUNK_BYTES: usize = 512 << 10;
+const USUAL_CHUNK_BYTES: usize = 1 << 20;
+
+/// Reads no more than `size` bytes, so that a file that keeps growing cannot hold it up, and reads no hole.
+/// A file that still has the `previous` content is not stored again.
+pub(super) fn of_file(
+    mut file: &File,
+    size: u64,
+    previous: Option<&Content>,
+    unreadable: impl Fn(io::Error) -> WorkspaceError,
+    writer: &mut LayerWriter,
+) -> Result<Content> {
+    if let Some(extents) = sparse::extents(file, size).map_err(&unreadable)? {
+        let held = sparse::held_bytes(&extents);
+        tree::check_size(1, held)?;
+        let mut hasher = blake3::Hasher::new();
+        let mut rest = ExtentReader::new(file, &extents).take(held);
+        let chunks = upload_chunks(Vec::new(), &mut rest, &mut hasher, &unreadable, writer)?;
+        return Ok(Content::sparse(size, extents, hasher.finalize(), chunks));
+    }
+    tree::check_size(1, size)?;
+    if let Some(previous) = previous.filter(|previous| previous.size == size) {
+        let mut hasher = blake3::Hasher::new();
+        for start in (0..size).step_by(PIECE_BYTES) {
+            writer.transfer().check_stop()?;
+            hasher.update_reader(file.take((size - start).min(PIECE_BYTES as u64))).map_err(&unreadable)?;
+        }
+        if hasher.finalize() == previous.hash {
+            return Ok(previous.clone());
+        }
+        file.rewind().map_err(&unreadable)?;
+    }
+    of_stream(file.take(size), unreadable, writer)
+}
+
+pub(super) fn of_stream(
+    mut rest: io::Take<impl Read>,
+    unreadable: impl Fn(io::Error) -> WorkspaceError,
+    writer: &mut LayerWriter,
+) -> Result<Content> {
+    let mut hasher = blake3::Hasher::new();
+    let mut start = Vec::new();
+    refill(&mut start, &mut rest).map_err(&unreadable)?;
+    let place = if start.len() <= SMALL_FILE_BYTES {
+        hasher.update(&start);
+        Place::Inline(start.into())
+    } else {
+        Place::Chunks(upload_chunks(start, &mut rest, &mut hasher, unreadable, writer)?)
+    };
+    Ok(Content { size: hasher.count(), hash: hasher.finalize().into(), place })
+}
+
+/// `buffer` holds the first bytes, and `rest` has the others.
+fn upload_chunks(
+    mut buffer: Vec<u8>,
+    rest: &mut io::Take<impl Read>,
+    hasher: &mut blake3::Hasher,
+    unreadable: impl Fn(io::Error) -> WorkspaceError,
+    writer: &mut LayerWriter,
+) -> Result<Vec<BlobId>> {
+    let mut chunks = Vec::new();
+    loop {
+        refill(&mut buffer, rest).map_err(&unreadable)?;
+        let first = FastCDC::new(&buffer, LEAST_CHUNK_BYTES, USUAL_CHUNK_BYTES, PIECE_BYTES).next();
+        let Some(first) = first else { return Ok(chunks) };
+        hasher.update(&buffer[..first.length]);
+        chunks.push(writer.upload(&buffer[..first.length])?);
+        buffer.drain(..first.length);
+    }
+}
+
+/// Reads until the buffer holds the largest chunk that there can be, or the bytes end.
+fn refill(buffer: &mut Vec<u8>, rest: &mut io::Take<impl Read>) -> io::Result<()> {
+    let wanted = rest.limit().min((PIECE_BYTES - buffer.len()) as u64);
+    buffer.reserve_exact(wanted as usize);
+    rest.by_ref().take(wanted).read_to_end(buffer).map(drop)
+}
