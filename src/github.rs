@@ -3,14 +3,15 @@
 use std::{path::Path, sync::Arc};
 
 use slackwater_api::{ApiError, StartRequest};
-use slackwater_executors_github::{GithubStep, Mirror, Syntax, git, store_history};
-use slackwater_frontends::github::{Repository, lower_action, protect_script};
-use slackwater_store::Blobs;
+use slackwater_executors_github::{GithubStep, LookupStep, Mirror, Syntax, git, store_history};
+use slackwater_frontends::Input;
+use slackwater_frontends::github::{Checkouts, Repository, lower_action, protect_script};
+use slackwater_store::{BlobId, Blobs};
 
 /// Fetched repositories are kept beside the workspaces in `dir`. No run's id starts with a dot.
 pub fn mirror(dir: &Path) -> Mirror {
     let url = std::env::var("SLACKWATER_ACTIONS_URL").ok().filter(|url| !url.is_empty());
-    Mirror { url: url.unwrap_or("https://github.com".into()), dir: dir.join(".actions") }
+    Mirror::new(url.unwrap_or("https://github.com".into()), dir.join(".actions"))
 }
 
 pub(crate) fn step_kind(dir: &Path) -> GithubStep {
@@ -19,13 +20,18 @@ pub(crate) fn step_kind(dir: &Path) -> GithubStep {
     GithubStep { syntax, mirror: Arc::new(mirror(dir)), tool_cache: dir.join(".tools") }
 }
 
+pub(crate) fn lookup_kind(jobs: &GithubStep) -> LookupStep {
+    LookupStep { mirror: jobs.mirror.clone() }
+}
+
 /// What git knows of the work tree at `dir`. One with no `origin` is `local/` and its folder's name.
 pub fn describe_repository(dir: &Path) -> Repository {
     let ask = |args: &[&str]| {
         let output = git(dir).args(args).output().ok().filter(|output| output.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()).filter(|answer| !answer.is_empty())
     };
-    let of_origin = ask(&["config", "remote.origin.url"]).and_then(|url| {
+    let origin = ask(&["config", "remote.origin.url"]);
+    let of_origin = origin.as_ref().and_then(|url| {
         // The last two names only: what comes before them may hold a password.
         let mut names = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
         let (name, owner) = (names.next()?, names.next().filter(|owner| !owner.contains('@'))?);
@@ -36,8 +42,17 @@ pub fn describe_repository(dir: &Path) -> Repository {
     let default_branch = ask(&["symbolic-ref", "--short", "refs/remotes/origin/HEAD"])
         .map(|name| name.trim_start_matches("origin/").to_owned())
         .or_else(|| ["main", "master"].into_iter().find(is_branch).map(str::to_owned));
+    let name = of_origin.unwrap_or_else(|| format!("local/{}", dir.file_name().unwrap_or_default().display()));
+    // With no origin on a server, only the same history in the same place is the same repository.
+    let by_place = || {
+        let place = ask(&["rev-parse", "--path-format=absolute", "--git-common-dir"]);
+        let first_commits = ask(&["rev-list", "--max-parents=0", "HEAD"]).unwrap_or_default();
+        let marks = format!("{}\n{first_commits}", place.unwrap_or_else(|| dir.display().to_string()));
+        format!("local@{:.16}", BlobId::of(marks.as_bytes()).to_string())
+    };
     Repository {
-        name: of_origin.unwrap_or_else(|| format!("local/{}", dir.file_name().unwrap_or_default().display())),
+        name,
+        identity: origin.as_deref().and_then(Repository::identity_of).unwrap_or_else(by_place),
         sha: ask(&["rev-parse", "-q", "--verify", "HEAD"]).unwrap_or_default(),
         git_ref: ask(&["symbolic-ref", "-q", "HEAD"]).or_else(tag).unwrap_or_default(),
         default_branch: default_branch.unwrap_or_default(),
@@ -46,14 +61,24 @@ pub fn describe_repository(dir: &Path) -> Repository {
     }
 }
 
-/// Stores the commits that the request's `actions/checkout` steps need: one, unless a step may ask for more.
+/// Stores the commits that the request's `actions/checkout` steps ask for.
 pub async fn attach_history(request: &mut StartRequest, dir: &Path, blobs: &Arc<dyn Blobs>) -> Result<(), ApiError> {
-    let mentions = |word: &str| request.files.values().any(|text| text.contains(word));
-    if request.launch.github.repository.sha.is_empty() || !mentions("uses") || !dir.join(".git").exists() {
+    let launch = &request.launch;
+    let repository = &launch.github.repository;
+    let has_actions = request.files.values().any(|text| text.contains("uses"));
+    if repository.sha.is_empty() || !has_actions || !dir.join(".git").exists() {
         return Ok(());
     }
-    let whole = ["fetch-depth", "fetch-tags", "ref:"].into_iter().any(mentions);
-    let stored = store_history(dir, whole, blobs).await;
+    let Checkouts { need_history, mut refs, compute_ref } = Checkouts::of(request.files.values().map(String::as_str));
+    refs.extend([repository.git_ref.clone(), format!("refs/heads/{}", repository.default_branch)]);
+    if compute_ref {
+        let inputs = launch.inputs.values().filter_map(|input| match input {
+            Input::Typed(text) => Some(text.as_str()),
+            Input::Json(value) => value.as_str(),
+        });
+        refs.extend(inputs.chain(launch.github.vars.values().filter_map(|value| value.as_str())).map(str::to_owned));
+    }
+    let stored = store_history(dir, need_history.then_some(refs), blobs).await;
     let id =
         stored.map_err(|error| ApiError::invalid("source.git", format!("cannot store the git history: {error}")))?;
     request.launch.github.repository.history = id.to_string().into();

@@ -39,6 +39,8 @@ pub fn worker_settings(dir: PathBuf, owner: &str, frontends: Frontends) -> Resul
         standard_kinds(Arc::new(lower_splice)),
     );
     Agents::default().register(&mut settings.kinds);
+    let lookup = Arc::new(crate::github::lookup_kind(&actions));
+    settings.kinds.insert(slackwater_frontends::github::LOOKUP_KIND.into(), lookup);
     settings.kinds.insert(slackwater_frontends::github::STEP_KIND.into(), actions);
     let docker = DockerExecutor::new(DockerSettings::from_variables(owner, &variables)?);
     settings.executors.insert("docker".into(), Arc::new(docker));

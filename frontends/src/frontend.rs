@@ -111,8 +111,11 @@ pub struct Frontends {
 
 impl Frontends {
     pub fn standard() -> Self {
-        let step_kinds =
-            [shell::PROCESS, github::STEP_KIND].into_iter().chain(dot::STEP_KINDS).map(str::to_owned).collect();
+        let step_kinds = [shell::PROCESS, github::STEP_KIND, github::LOOKUP_KIND]
+            .into_iter()
+            .chain(dot::STEP_KINDS)
+            .map(str::to_owned)
+            .collect();
         Self { formats: vec![Arc::new(Dot), Arc::new(Github), Arc::new(Native)], step_kinds }
     }
 

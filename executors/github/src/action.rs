@@ -102,6 +102,7 @@ impl Runner<'_> {
     fn lacks_token(&self, inside: &Level) -> bool {
         let mut inputs = inside.inputs.iter().flatten();
         !self.job.plan.untrusted
+            && self.job.plan.access != crate::plan::Access::None
             && self.fact("/token").is_empty()
             && inputs.any(|(name, value)| name.to_lowercase().ends_with("token") && text(value).is_empty())
     }

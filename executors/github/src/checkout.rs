@@ -50,7 +50,13 @@ esac
 git reset -q
 if [ -n "$6" ]; then
   git clean -ffdq
-  git checkout -q --force "${6#refs/heads/}" -- || { echo "the run's copy of its repository has no $6" >&2; exit 1; }
+  branch=${6#refs/heads/}
+  if git show-ref -q --verify "refs/remotes/origin/$branch"; then
+    git checkout -q --force -B "$branch" "refs/remotes/origin/$branch" --
+  elif [ "$branch" != "$6" ] || ! git checkout -q --force "$6" --; then
+    echo "the run's copy of its repository has no $6" >&2
+    exit 1
+  fi
 fi
 git rev-parse HEAD
 "#;
@@ -84,6 +90,21 @@ impl Runner<'_> {
         name.is_empty() || name.eq_ignore_ascii_case(&self.fact("/repository"))
     }
 
+    /// Whether a checkout's `ref` names the commit that the run is for.
+    fn is_own_revision(&self, wanted: &str) -> bool {
+        let is = |pointer: &&str| self.fact(pointer) == wanted;
+        let is_open_pull =
+            self.fact("/event_name") == "pull_request" && self.fact("/event/pull_request/merged") != "true";
+        let other_names: &[&str] = match self.job.plan.fetch {
+            // A tag's name may be a branch's too, and a pull request's head is not its merge.
+            Some(_) if self.fact("/ref_type") == "tag" => &[],
+            // The run's source stands for the pull request's head.
+            None if is_open_pull => &["/ref_name", "/head_ref", "/event/pull_request/head/sha"],
+            _ => &["/ref_name"],
+        };
+        wanted.is_empty() || ["/sha", "/ref"].iter().chain(other_names).any(is)
+    }
+
     /// `setting` gives each of the step's inputs.
     pub async fn checkout(
         &mut self,
@@ -93,10 +114,7 @@ impl Runner<'_> {
     ) -> Result<()> {
         let (wanted, path) = (&*setting("ref"), &*setting("path"));
         let (sha, git_ref) = (self.fact("/sha"), self.fact("/ref"));
-        let is_here = ["", &sha, &git_ref, &self.fact("/ref_name")].contains(&wanted)
-            || self.fact("/event_name") == "pull_request"
-                && self.fact("/event/pull_request/merged") != "true"
-                && ["/head_ref", "/event/pull_request/head/sha"].iter().any(|name| self.fact(name) == wanted);
+        let is_here = self.is_own_revision(wanted);
         let workspace = self.step.sandbox.workspace();
         let path = path.strip_prefix(workspace).map_or(path, |rest| rest.trim_start_matches('/'));
         if path.starts_with('/') || path.split('/').any(|name| name == "..") || wanted.starts_with('-') {
@@ -115,8 +133,9 @@ impl Runner<'_> {
         }
         if let Some(revision) = &self.job.plan.fetch {
             let whole = !matches!(&*setting("fetch-depth"), "" | "1") || setting("fetch-tags") == "true";
-            let branch = if is_here { &git_ref } else { wanted }.strip_prefix("refs/heads/").map(str::to_owned);
-            let commit = self.clone_repository(&folder, if is_here { revision } else { wanted }, branch, whole).await?;
+            let named = if is_here { git_ref } else { self.prefer_branch(wanted).await? };
+            let branch = named.strip_prefix("refs/heads/").map(str::to_owned);
+            let commit = self.clone_repository(&folder, if is_here { revision } else { &named }, branch, whole).await?;
             outputs.insert("commit".into(), commit.into());
             let [submodules, lfs] = ["submodules", "lfs"].map(|name| setting(name).to_lowercase());
             let args = ["-ec", LINKED_FILES, "sh", &folder, &submodules, &lfs].map(String::from).into();

@@ -21,7 +21,11 @@ pub(crate) type Variables = Map<String, Value>;
 
 pub(crate) enum Secrets {
     /// The store's. The names are those that the workflow mentions.
-    Stored(Vec<String>),
+    Stored {
+        names: Vec<String>,
+        /// What the job has in the place of the stored `GITHUB_TOKEN`.
+        token: Value,
+    },
     /// Those that a caller passed.
     Given(Variables),
 }
@@ -34,24 +38,28 @@ impl Secrets {
                 let found = values.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
                 Ok(found.map_or("".into(), |(_, value)| value.clone()))
             }
-            Self::Stored(_) => {
-                for spelling in BTreeSet::from([name.to_uppercase(), name.to_owned()]) {
-                    match step.services.secret(&spelling).await {
-                        Err(StepError::Failed { .. }) => {}
-                        value => return Ok(value?.expose_secret().into()),
-                    }
-                }
-                Ok("".into())
-            }
+            Self::Stored { token, .. } if name.eq_ignore_ascii_case(TOKEN) => Ok(token.clone()),
+            Self::Stored { .. } => stored_secret(step, name).await,
         }
     }
 
     fn names(&self) -> Vec<String> {
         match self {
-            Self::Stored(names) => names.clone(),
+            Self::Stored { names, .. } => names.clone(),
             Self::Given(values) => values.keys().cloned().collect(),
         }
     }
+}
+
+/// Empty if it is not set, or the run may not have it.
+pub(crate) async fn stored_secret(step: &Step, name: &str) -> Result<Value> {
+    for spelling in BTreeSet::from([name.to_uppercase(), name.to_owned()]) {
+        match step.services.secret(&spelling).await {
+            Err(StepError::Failed { .. }) => {}
+            value => return Ok(value?.expose_secret().into()),
+        }
+    }
+    Ok("".into())
 }
 
 /// Values that are looked up when an expression first asks for them.

@@ -14,15 +14,17 @@ use tokio::time::Instant;
 
 use crate::{
     GithubStep, Result,
-    contexts::{Secrets, TOKEN, Variables, evaluate, variables},
+    contexts::{Secrets, TOKEN, Variables, evaluate, text, variables},
+    fetcher::Fetcher,
     hold,
     machine::Machine,
     matchers::Matchers,
-    plan::{Body, JobPlan, Origin, PassedSecrets, SetUp},
+    plan::{Access, Body, JobPlan, Origin, PassedSecrets, SetUp},
     ports::Ports,
     provenance::Provenance,
     results::Results,
     runner::{Effects, Ended, Level, Runner, minutes},
+    token::token,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
@@ -48,6 +50,7 @@ pub(crate) struct Job {
     pub contexts: Variables,
     pub secrets: Secrets,
     pub machine: Machine,
+    pub fetcher: Fetcher,
     pub results: Results,
     pub ports: Ports,
     /// The sandbox's folder for each repository that actions have come from.
@@ -87,11 +90,14 @@ impl Progress {
 
 impl Job {
     pub async fn new(kind: &GithubStep, step: &Step, set_up: SetUp) -> Result<Self> {
-        let SetUp { plan, mut contexts, origin, calls, timeout_minutes, ports, has_container } = set_up;
+        let SetUp { mut plan, mut contexts, origin, calls, timeout_minutes, ports, has_container, revision } = set_up;
+        plan.fetch = revision.or(plan.fetch);
         let machine = Machine::probe(step, &kind.tool_cache).await?;
-        let mut secrets =
-            if plan.untrusted { Secrets::Given(Variables::new()) } else { Secrets::Stored(plan.secret_names.clone()) };
-        let token = secrets.get(step, TOKEN).await?;
+        let token = token(step, if plan.untrusted { Access::None } else { plan.access }).await?;
+        let mut secrets = match plan.untrusted {
+            true => Secrets::Given(Variables::new()),
+            false => Secrets::Stored { names: plan.secret_names.clone(), token: token.clone() },
+        };
         let malformed = || StepError::failed("bad_config", "there is no `github` context");
         let github = contexts.get_mut("github").and_then(Value::as_object_mut).ok_or_else(malformed)?;
         let event_path = format!("{}/event.json", step.sandbox.scratch());
@@ -105,7 +111,9 @@ impl Job {
             "event_path": event_path,
             "token": token,
         }))?);
-        let provenance = Provenance { kind, step, origin: &origin, plan: &plan };
+        let login_only_for = plan.untrusted.then(|| text(&contexts["github"]["repository"]));
+        let fetcher = Fetcher { mirror: kind.mirror.clone(), run: origin.id.clone(), login_only_for };
+        let provenance = Provenance { fetcher: &fetcher, step, plan: &plan };
         provenance.complete(&mut contexts["github"]).await?;
         let job = provenance.job_context(&contexts["github"]).await?;
         contexts.insert("job".into(), job);
@@ -126,8 +134,7 @@ impl Job {
             progress.effects.env.extend(variables(evaluate(step, layer, &secrets, || contexts.clone()).await?)?);
         }
         Ok(Self {
-            results: Results::start(hold(step)?, machine.worker_address, &origin, &contexts["github"], plan.untrusted)
-                .await?,
+            results: Results::start(hold(step)?, machine.worker_address, &origin, &contexts["github"], &plan).await?,
             ports: Ports::open(step, &machine, &ports, !has_container).await?,
             deadline: Instant::now() + minutes(&timeout_minutes).unwrap_or(DEFAULT_TIMEOUT),
             kind: kind.clone(),
@@ -138,6 +145,7 @@ impl Job {
             contexts,
             secrets,
             machine,
+            fetcher,
         })
     }
 

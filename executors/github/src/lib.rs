@@ -6,12 +6,15 @@
 mod action;
 mod checkout;
 mod commands;
+mod commits;
 mod contexts;
 mod env_file;
+mod fetcher;
 mod hash_files;
 mod history;
 mod image;
 mod job;
+mod lookup;
 mod machine;
 mod matchers;
 mod mirror;
@@ -23,6 +26,7 @@ mod provenance;
 mod results;
 mod runner;
 mod script;
+mod token;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -33,6 +37,7 @@ use slackwater_executors::step::{HoldServices, Step, StepError, StepKind};
 
 pub use self::{
     history::store_history,
+    lookup::LookupStep,
     mirror::{Mirror, git},
 };
 use self::{

@@ -7,24 +7,15 @@ use std::{
     process::{Command, Stdio},
 };
 
-use slackwater_executors::step::Step;
-use slackwater_store::{
-    objects_of,
-    port::{Expect, Row, Shelf},
-};
+use tempfile::TempDir;
 
-use crate::{
-    GithubStep, Result, hold,
-    machine::{extract, pack_folder},
-    off_thread,
-    plan::Origin,
-    runner::Runner,
-};
+use crate::{commits::trial_merge, machine::pack_folder};
 
 pub struct Mirror {
     /// A repository is fetched from this with `/OWNER/NAME` after it. It may be a folder.
-    pub url: String,
-    pub dir: PathBuf,
+    url: String,
+    dir: PathBuf,
+    logs_in: bool,
 }
 
 /// Git in that folder, whatever repository a hook's variables name, and with none of the user's credentials.
@@ -47,8 +38,17 @@ pub(crate) fn output(command: &mut Command) -> io::Result<String> {
     }
 }
 
-fn is_commit(revision: &str) -> bool {
+pub(crate) fn is_commit(revision: &str) -> bool {
     revision.len() == 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Names a merge that the repository does not have, which is made wherever it is fetched.
+pub(crate) fn merge_revision(base: &str, head: &str) -> String {
+    format!("{base}+{head}")
+}
+
+fn merge_parents(revision: &str) -> Option<(&str, &str)> {
+    revision.split_once('+').filter(|(base, head)| is_commit(base) && is_commit(head))
 }
 
 /// An HTTP URL that has a user or a password in it, taken apart.
@@ -70,10 +70,29 @@ impl<'a> Login<'a> {
 }
 
 impl Mirror {
+    /// What is fetched is kept in `dir`.
+    pub fn new(url: String, dir: PathBuf) -> Self {
+        Self { url, dir, logs_in: true }
+    }
+
+    /// The mirror as anybody sees it. It has a folder of its own, so it is not given what was fetched with the login.
+    pub(crate) fn without_login(&self) -> Self {
+        Self { url: self.url.clone(), dir: self.dir.join("public"), logs_in: false }
+    }
+
+    pub(crate) fn work_folder(&self) -> io::Result<TempDir> {
+        tempfile::tempdir_in(&self.dir)
+    }
+
     /// Git that can log in to the mirror. Any user can read a command line, so the password goes in the environment.
-    fn git(&self, dir: &Path) -> Command {
+    pub(crate) fn git(&self, dir: &Path) -> Command {
         let mut command = git(dir);
-        if let Some(Login { scheme, user, host, .. }) = Login::of(&self.url) {
+        if !self.logs_in {
+            // A login may also come from `.netrc`, from a header in git's settings, or from a key for SSH.
+            command.env("HOME", "/dev/null").env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+            command.env_remove("GIT_CONFIG_COUNT").env_remove("GIT_CONFIG_PARAMETERS");
+            command.env("GIT_ALLOW_PROTOCOL", "https:http:git:file");
+        } else if let Some(Login { scheme, user, host, .. }) = Login::of(&self.url) {
             let helper = r#"!tell() { printf 'url=%s\n' "$SLACKWATER_LOGIN"; }; tell"#;
             command.arg("-c").arg(format!("credential.{scheme}://{host}.helper={helper}"));
             // A token may stand alone, and git would then ask for a password.
@@ -83,7 +102,7 @@ impl Mirror {
         command
     }
 
-    fn remote(&self, repository: &str) -> io::Result<String> {
+    pub(crate) fn remote(&self, repository: &str) -> io::Result<String> {
         if repository.split('/').any(|name| matches!(name, "" | "." | "..")) {
             return Err(io::Error::other(format!("`{repository}` is no repository's name")));
         }
@@ -95,62 +114,73 @@ impl Mirror {
         Ok(format!("{}/{repository}", url.trim_end_matches('/')))
     }
 
-    /// The commit that a tag, a branch or a whole ref's name now names.
-    fn resolve(&self, repository: &str, revision: &str) -> io::Result<String> {
-        if is_commit(revision) {
-            return Ok(revision.to_lowercase());
-        }
-        let names = [
-            format!("refs/tags/{revision}^{{}}"),
-            format!("refs/tags/{revision}"),
-            format!("refs/heads/{revision}"),
-            format!("{revision}^{{}}"),
-            revision.to_owned(),
-        ];
-        let remote = self.remote(repository)?;
-        let listed = output(self.git(&self.dir).args(["ls-remote", "--", &remote]).args(&names))?;
-        let commit_of =
-            |name: &String| listed.lines().find_map(|line| line.strip_suffix(name.as_str())?.strip_suffix('\t'));
-        let commit = names.iter().find_map(commit_of).filter(|commit| is_commit(commit));
-        commit.map(str::to_owned).ok_or_else(|| io::Error::other(format!("it has no tag or branch `{revision}`")))
+    /// As `find`, for a revision that must exist.
+    pub(crate) fn resolve(&self, repository: &str, revision: &str) -> io::Result<String> {
+        let missing = || io::Error::other(format!("it has no tag or branch `{revision}`"));
+        self.find(repository, revision)?.ok_or_else(missing)
     }
 
-    fn archive(&self, repository: &str, commit: &str) -> io::Result<File> {
+    /// The commit that a revision now names. A whole ref means only itself, and a short name a tag before a branch.
+    pub(crate) fn find(&self, repository: &str, revision: &str) -> io::Result<Option<String>> {
+        if is_commit(revision) || merge_parents(revision).is_some() {
+            return Ok(Some(revision.to_lowercase()));
+        }
+        let starts: &[&str] = if revision.starts_with("refs/") { &[""] } else { &["refs/tags/", "refs/heads/", ""] };
+        let spellings = |start| [format!("{start}{revision}^{{}}"), format!("{start}{revision}")];
+        let names: Vec<String> = starts.iter().flat_map(spellings).collect();
         let remote = self.remote(repository)?;
-        let path = self.dir.join(format!("{}@{commit}.tar", repository.to_lowercase().replace('/', "+")));
+        let listed = output(self.git(&self.dir).args(["ls-remote", "--", &remote]).args(&names))?;
+        let commit_of = |name: &String| {
+            listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| found == name).map(|line| line.0)
+        };
+        Ok(names.iter().find_map(commit_of).filter(|commit| is_commit(commit)).map(str::to_owned))
+    }
+
+    /// Brings what `resolve` gave into the repository in `dir`, and gives its commit. With `whole` come the history,
+    /// the branches and the tags.
+    fn fetch_into(&self, dir: &Path, remote: &str, resolved: &str, whole: bool) -> io::Result<String> {
+        let parents = merge_parents(resolved);
+        let mut fetch = self.git(dir);
+        fetch.args(["fetch", "-q", "--no-write-fetch-head"]);
+        fetch.args(if whole { Some("--tags") } else { parents.is_none().then_some("--depth=1") });
+        // A reflog would name the mirror, which is no business of the job's.
+        fetch.env("GIT_REFLOG_ACTION", "fetch").args(["--", remote]).args(resolved.split('+'));
+        output(fetch.args(whole.then_some("+refs/heads/*:refs/remotes/origin/*")))?;
+        parents.map_or(Ok(resolved.to_owned()), |(base, head)| trial_merge(self, dir, base, head))
+    }
+
+    pub(crate) fn archive(&self, repository: &str, resolved: &str) -> io::Result<File> {
+        let remote = self.remote(repository)?;
+        let path = self.dir.join(format!("{}@{resolved}.tar", repository.to_lowercase().replace('/', "+")));
         if !path.exists() {
             // Made aside and moved into place, so that workers which share the folder need no lock.
-            let work = tempfile::tempdir_in(&self.dir)?;
-            output(git(work.path()).args(["init", "-q", "--bare"]))?;
-            output(self.git(work.path()).args(["--git-dir=.", "fetch", "-q", "--depth=1", "--", &remote, commit]))?;
-            output(git(work.path()).args(["--git-dir=.", "archive", "-o", "files.tar", commit]))?;
+            let work = self.work_folder()?;
+            output(git(work.path()).args(["init", "-q"]))?;
+            let commit = self.fetch_into(work.path(), &remote, resolved, false)?;
+            output(git(work.path()).args(["archive", "-o", "files.tar", &commit]))?;
             fs::rename(work.path().join("files.tar"), &path)?;
         }
         File::open(path)
     }
 
-    /// A tar file of a work tree at that commit, with its `.git`.
-    fn work_tree(
+    /// A tar file of a work tree with its `.git`, and the commit that it is at.
+    pub(crate) fn work_tree(
         &self,
         repository: &str,
-        commit: &str,
+        resolved: &str,
         origin: &str,
         branch: Option<&str>,
         whole: bool,
-    ) -> io::Result<File> {
+    ) -> io::Result<(File, String)> {
         let remote = self.remote(repository)?;
-        let work = tempfile::tempdir_in(&self.dir)?;
+        let work = self.work_folder()?;
         let files = work.path().join("files");
         output(git(work.path()).args(["init", "-q", "files"]))?;
         output(git(&files).args(["remote", "add", "origin", origin]))?;
-        let mut fetch = self.git(&files);
-        fetch.args(["fetch", "-q", "--no-write-fetch-head", if whole { "--tags" } else { "--depth=1" }]);
-        // A reflog would name the mirror, which is no business of the job's.
-        fetch.env("GIT_REFLOG_ACTION", "fetch").args(["--", &remote, commit]);
-        output(fetch.args(whole.then_some("+refs/heads/*:refs/remotes/origin/*")))?;
+        let commit = self.fetch_into(&files, &remote, resolved, whole)?;
         let head = branch.map_or(vec!["--detach"], |branch| vec!["-B", branch]);
-        output(git(&files).args(["checkout", "-q"]).args(head).arg(commit))?;
-        pack_folder(&files)
+        output(git(&files).args(["checkout", "-q"]).args(head).arg(&commit))?;
+        Ok((pack_folder(&files)?, commit))
     }
 
     /// Up to `limit` bytes of one file.
@@ -164,70 +194,5 @@ impl Mirror {
             }
         }
         Err(io::Error::other("the repository has no such file"))
-    }
-}
-
-impl Runner<'_> {
-    /// Puts the repository's files in the sandbox, once for a job, and gives their folder.
-    pub(crate) async fn install(&self, repository: &str, revision: &str) -> Result<String> {
-        let name = format!("{repository}@{revision}");
-        let mut installed = self.job.installed.lock().await;
-        if let Some(folder) = installed.get(&name) {
-            return Ok(folder.clone());
-        }
-        let kind = &self.job.kind;
-        let commit = kind.pin(self.step, &self.job.origin, repository, revision).await?;
-        self.say(&format!("Using {name} at {commit}")).await;
-        let archive = kind.fetching(repository, move |mirror, repository| mirror.archive(repository, &commit)).await?;
-        let folder = format!("{}/actions/{}/{repository}", self.step.sandbox.scratch(), installed.len());
-        extract(self.step, archive, &folder).await?;
-        Ok(installed.entry(name).or_insert(folder).clone())
-    }
-
-    /// Puts a clone of the job's repository in a folder, and gives its commit.
-    pub(crate) async fn clone_repository(
-        &self,
-        folder: &str,
-        revision: &str,
-        branch: Option<String>,
-        whole: bool,
-    ) -> Result<String> {
-        let repository = self.fact("/repository");
-        let commit = self.job.kind.pin(self.step, &self.job.origin, &repository, revision).await?;
-        let (wanted, origin) = (commit.clone(), self.origin_url());
-        let archive = self.job.kind.fetching(&repository, move |mirror, name| {
-            mirror.work_tree(name, &wanted, &origin, branch.as_deref(), whole)
-        });
-        extract(self.step, archive.await?, folder).await.map(|()| commit)
-    }
-}
-
-impl GithubStep {
-    /// The commit that the revision named when this run first asked, so that its jobs and retries all use one.
-    pub(crate) async fn pin(&self, step: &Step, origin: &Origin, repository: &str, revision: &str) -> Result<String> {
-        let rows = &hold(step)?.store().rows;
-        let (partition, key) = (objects_of(&origin.id), format!("action/{repository}@{revision}"));
-        loop {
-            if let Some(row) = rows.get(Shelf::Objects, &partition, &key).await? {
-                return Ok(String::from_utf8_lossy(&row.value).into_owned());
-            }
-            let revision = revision.to_owned();
-            let commit =
-                self.fetching(repository, move |mirror, repository| mirror.resolve(repository, &revision)).await?;
-            let row = Row { key: key.clone(), version: 0, value: commit.into() };
-            let _ = rows.put(Shelf::Objects, &partition, row, Expect::Absent).await?;
-        }
-    }
-
-    async fn fetching<T: Send + 'static>(
-        &self,
-        repository: &str,
-        work: impl FnOnce(&Mirror, &str) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (mirror, repository) = (self.mirror.clone(), repository.to_owned());
-        off_thread("action.fetch", move || {
-            work(&mirror, &repository).map_err(|error| io::Error::other(format!("cannot fetch {repository}: {error}")))
-        })
-        .await
     }
 }

@@ -45,6 +45,8 @@ pub(crate) struct SetUp {
     /// The `ports` of each service.
     pub ports: Value,
     pub has_container: bool,
+    /// What the run's first step found for the plan's `fetch`.
+    pub revision: Option<String>,
 }
 
 /// A retry keeps the id of the run that it repeats, as a re-run does on GitHub.
@@ -73,12 +75,28 @@ pub(crate) struct JobPlan {
     pub directory: Formula,
     pub outputs: Formula,
     pub steps: Vec<StepPlan>,
+    /// Only in the graphs of runs that began before a run's start said so.
+    #[serde(default)]
     pub untrusted: bool,
+    #[serde(default)]
+    pub access: Access,
+    /// What the repository's caches are kept under. By default, its name.
+    pub identity: Option<String>,
     /// What `toJSON(secrets)` lists, since a worker may not list the store's.
     pub secret_names: Vec<String>,
     pub history: Option<BlobId>,
     /// The revision of the repository to fetch, in place of the run's source.
     pub fetch: Option<String>,
+}
+
+/// The most that a job's `permissions` ask of its repository.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Access {
+    None,
+    Read,
+    #[default]
+    Write,
 }
 
 #[derive(Deserialize)]

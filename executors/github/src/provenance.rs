@@ -5,20 +5,20 @@ use slackwater_executors::step::{Step, StepError};
 use slackwater_store::Stream;
 
 use crate::{
-    GithubStep, Result,
+    Result,
     contexts::text,
-    plan::{JobPlan, Origin, Reference},
+    fetcher::Fetcher,
+    plan::{JobPlan, Reference},
 };
 
 pub(crate) struct Provenance<'a> {
-    pub kind: &'a GithubStep,
+    pub fetcher: &'a Fetcher,
     pub step: &'a Step,
-    pub origin: &'a Origin,
     pub plan: &'a JobPlan,
 }
 
 impl Provenance<'_> {
-    /// For a delivered event that names no commit, sets the one that `actions/checkout` will give.
+    /// Sets the commit of a delivered event, in a run whose graph has no first step that finds it.
     pub async fn complete(&self, github: &mut Value) -> Result<()> {
         if let Some(revision) = &self.plan.fetch
             && github["sha"] == ""
@@ -50,10 +50,16 @@ impl Provenance<'_> {
         }))
     }
 
-    /// Empty if the repository is out of reach, since the job may need nothing of it.
+    /// Whether the job's own expressions name the field.
+    fn is_read(&self, field: &str) -> bool {
+        let plan = self.step.assignment.config["phase"]["set_up"]["plan"].to_string().to_lowercase();
+        field.strip_prefix("job.").is_some_and(|name| plan.contains(name))
+    }
+
+    /// Empty if the repository is out of reach, and the job has no use for it.
     async fn commit(&self, field: &str, repository: &str, revision: &str) -> Result<String> {
-        match self.kind.pin(self.step, self.origin, repository, revision).await {
-            Err(StepError::Failed { message, .. }) => {
+        match self.fetcher.pin(self.step, repository, revision).await {
+            Err(StepError::Failed { message, .. }) if !self.is_read(field) => {
                 let warning = format!("warning: `{field}` is empty: {message}\n");
                 self.step.services.print(Stream::Stdout, warning.as_bytes()).await;
                 Ok(String::new())

@@ -14,6 +14,7 @@ use super::{
     inputs::{Declared, Kind},
     job::Job,
     known::Known,
+    lookup::Lookup,
     reference::{REMOTE_FILE, Reference},
     template::{formula, has_expression, on_worker, plain},
     workflow::Workflow,
@@ -53,11 +54,16 @@ impl Lowering<'_> {
         let (outer, known_inputs) = (&job.workflow.known.params, job.workflow.known.value(&inputs));
         let params = json!({ "github": outer["github"], "vars": outer["vars"], "inputs": known_inputs });
         workflow.known = Known::new(params, known_inputs.is_some());
-        let own = Expr::object([("inputs", inputs), ("secrets", self.passed_secrets(job, &workflow))]);
+        let findings = self.lookup.as_ref().map(|_| ("lookup", Lookup::findings()));
+        let own = [("inputs", inputs), ("secrets", self.passed_secrets(job, &workflow))];
+        let own = Expr::object(own.into_iter().chain(findings));
+        let outer_access = self.callers_access;
+        self.callers_access = self.access_of(job);
         let caller_has_all = self.has_all_secrets;
         self.has_all_secrets &= job.fields.get("secrets").and_then(Yaml::text) == Some("inherit");
         let flow = self.inside(&source, |lowering| lowering.workflow(&workflow));
         self.has_all_secrets = caller_has_all;
+        self.callers_access = outer_access;
         Some(Call { flow, params: Expr::call("merge", [Binding::Params.into(), own]), context: Context::Empty })
     }
 

@@ -12,6 +12,7 @@ use super::{
     Lowering, STEP_KIND,
     expression::{Vocabulary, text},
     job::Job,
+    lookup::Lookup,
     reference::Reference,
     steps::{self, Step, StepReader},
     template::{STEP_CONTEXTS, formula, on_worker},
@@ -128,6 +129,8 @@ impl Lowering<'_> {
             "outputs": formula(&self.templates.mapping(fields.get("outputs"), &on_worker(STEP_CONTEXTS))),
             "steps": steps.iter().map(|step| step.plan.clone()).collect::<Value>(),
             "untrusted": self.occasion.untrusted,
+            "access": self.access_of(job),
+            "identity": self.identity(),
             "secret_names": self.templates.secrets,
             "fetch": self.occasion.repository.fetch,
             "history": self.occasion.repository.history,
@@ -145,7 +148,8 @@ impl Lowering<'_> {
             ("calls", Expr::call("concat", [Expr::from(Binding::Params).field("secrets")])),
             ("timeout_minutes", minutes.unwrap_or(Expr::NULL)),
         ];
-        Expr::object(config.into_iter().chain(containers))
+        let revision = self.lookup.as_ref().map(|_| ("revision", Lookup::findings().field("revision")));
+        Expr::object(config.into_iter().chain(containers).chain(revision))
     }
 
     fn container_env(&mut self, container: Option<&Yaml>) -> Expr {

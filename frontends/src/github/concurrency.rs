@@ -18,7 +18,7 @@ impl Lowering<'_> {
         for (field, value) in [("run_id", OWN), ("run_number", OWN), ("run_attempt", "1")] {
             vocabulary.contexts.insert(format!("github.{field}"), Expr::literal(value));
         }
-        let Some(terms) = workflow.known.value(&self.terms(workflow, yaml, &vocabulary)) else {
+        let Some(terms) = workflow.known.value(&self.terms(yaml, &vocabulary)) else {
             let hint = "check what it passes to `fromJSON` and `format`";
             self.templates.reader.error(yaml.span, "concurrency.invalid", "the group cannot be worked out", hint);
             return None;
@@ -29,13 +29,20 @@ impl Lowering<'_> {
         is_shared.then(|| Concurrency { group: Expr::literal(group), limit, cancel_in_progress, cancel_waiting })
     }
 
+    /// Whether the run can join its group only after its first step: the name depends on what that finds, or the
+    /// run may turn out to have nothing to do, and must then cancel no other.
+    pub(super) fn needs_lookup(&mut self, workflow: &Workflow, yaml: &Yaml) -> bool {
+        let Some(lookup) = &self.lookup else { return false };
+        lookup.filters || workflow.known.value(&self.terms(yaml, &self.workflow_vocabulary())).is_none()
+    }
+
     /// The node that goes before all others of its flow.
-    pub(super) fn seat(&mut self, name: String, workflow: &Workflow, yaml: &Yaml, vocabulary: &Vocabulary) -> Node {
-        Node { synthetic: true, ..Node::new(name, Action::Enter(self.terms(workflow, yaml, vocabulary))) }
+    pub(super) fn seat(&mut self, name: String, yaml: &Yaml, vocabulary: &Vocabulary) -> Node {
+        Node { synthetic: true, ..Node::new(name, Action::Enter(self.terms(yaml, vocabulary))) }
     }
 
     /// Null if the name is empty. A name belongs to its repository, and its letter case does not count.
-    fn terms(&mut self, workflow: &Workflow, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
+    fn terms(&mut self, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
         let (mut name, mut cancels, mut queue) = (yaml, Expr::literal(false), Expr::NULL);
         if yaml.map().is_some() {
             let fields = self.templates.reader.fields(yaml, "`concurrency`", &["group", "cancel-in-progress", "queue"]);
@@ -50,7 +57,7 @@ impl Lowering<'_> {
             }
         }
         let name = self.templates.text(name, vocabulary);
-        let repository = workflow.known.params["github"]["repository"].as_str().unwrap_or_default();
+        let repository = self.identity();
         let terms = Expr::object([
             ("group", Expr::call("lower", [Expr::Text(vec![Expr::literal(format!("{repository}:")), name.clone()])])),
             ("limit", Expr::literal(1)),

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use slackwater_engine::expr::loose;
 
-use super::{Lowering, workflow::Workflow};
+use super::{
+    Lowering,
+    delivery::{is_merged, text_at},
+    workflow::Workflow,
+};
 use crate::hint;
 
 /// What the caller chose for a GitHub Actions workflow, and knows of its repository.
@@ -24,7 +28,7 @@ pub struct Occasion {
     pub images: BTreeMap<String, String>,
     /// Jobs for Windows and macOS are skipped, instead of the run being refused.
     pub skip_unsupported: bool,
-    /// The code is a stranger's, such as a pull request from a fork: every secret is empty.
+    /// The run is about a stranger's code, such as a fork's. This counts for a workflow of any format.
     pub untrusted: bool,
     pub repository: Repository,
 }
@@ -35,6 +39,9 @@ pub struct Occasion {
 pub struct Repository {
     /// `owner/name`.
     pub name: String,
+    /// What its caches and concurrency groups are kept under. Unlike `name`, no unrelated repository has the same.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub identity: String,
     pub sha: String,
     /// Such as `refs/heads/main`.
     #[serde(rename = "ref")]
@@ -43,48 +50,22 @@ pub struct Repository {
     pub actor: String,
     /// Stored commits for `actions/checkout`, as `slackwater_executors_github::store_history` gives them.
     pub history: Value,
-    /// A commit, branch or tag that workers fetch for `actions/checkout`, in place of the run's source.
+    /// A commit or a whole ref that workers fetch for `actions/checkout`, in place of the run's source.
     pub fetch: Option<String>,
 }
 
-impl Occasion {
-    /// These choices, for an event that GitHub has delivered.
-    pub fn delivered(self, event: &str, payload: &Value) -> Self {
-        let given = |pointer| payload.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
-        let name = given("/repository/full_name").unwrap_or_default();
-        let default_branch = given("/repository/default_branch").unwrap_or_default();
-        let sha = match event {
-            "push" => given("/head_commit/id").or_else(|| given("/after")),
-            "merge_group" => given("/merge_group/head_sha"),
-            "deployment" | "deployment_status" => given("/deployment/sha"),
-            "pull_request" | "pull_request_target" if is_merged(payload) => given("/pull_request/merge_commit_sha"),
-            "pull_request_target" => given("/pull_request/base/sha"),
-            _ => given("/pull_request/head/sha"),
+impl Repository {
+    /// The identity of the repository at a git URL: its host and its whole path, with no login. GitHub's own host is
+    /// left out, as it is in a delivery's `full_name`. `None` for a folder.
+    pub fn identity_of(url: &str) -> Option<String> {
+        let (authority, path) = match url.split_once("://") {
+            Some((_, rest)) => rest.split_once('/')?,
+            None => url.split_once(':').filter(|(host, _)| !host.contains('/'))?,
         };
-        let named = match event {
-            "release" => given("/release/tag_name"),
-            "create" => given("/ref"),
-            "workflow_dispatch" => given("/ref").map(|git_ref| short(&git_ref).to_owned()),
-            _ => None,
-        };
-        // A fork that has been deleted has no name.
-        let is_fork = |part: &str, head| payload.get(part).is_some() && given(head).as_ref() != Some(&name);
-        Self {
-            event: Some(event.to_owned()),
-            payload: payload.as_object().cloned(),
-            untrusted: self.untrusted
-                || is_fork("pull_request", "/pull_request/head/repo/full_name")
-                || is_fork("workflow_run", "/workflow_run/head_repository/full_name"),
-            repository: Repository {
-                fetch: Some(sha.clone().or(named).unwrap_or(default_branch.clone())),
-                sha: sha.unwrap_or_default(),
-                git_ref: format!("refs/heads/{default_branch}"),
-                name: name.clone(),
-                default_branch,
-                ..Repository::default()
-            },
-            ..self
-        }
+        // The port is left out, since one server has one for SSH and another for HTTP.
+        let host = authority.rsplit('@').next()?.split(':').next().filter(|host| !host.is_empty())?.to_lowercase();
+        let path = path.trim_matches('/').trim_end_matches(".git");
+        Some(if host == "github.com" { path.to_owned() } else { format!("//{host}/{path}") })
     }
 }
 
@@ -100,6 +81,12 @@ impl Lowering<'_> {
         }
         let path = &self.request.launch.path;
         (context(repository, &event, payload, workflow.name().unwrap_or(path), path), inputs.into())
+    }
+
+    /// What the repository's caches and concurrency groups are kept under.
+    pub(super) fn identity(&self) -> &str {
+        let name = || self.graph.params.get("github").and_then(|github| github["repository"].as_str());
+        Some(&*self.occasion.repository.identity).filter(|it| !it.is_empty()).or_else(name).unwrap_or_default()
     }
 
     fn event_name(&mut self, workflow: &Workflow) -> String {
@@ -123,8 +110,22 @@ impl Lowering<'_> {
     }
 }
 
-fn is_merged(payload: &Value) -> bool {
-    payload["pull_request"]["merged"] == true
+/// The whole ref that the event runs on, where its payload says.
+pub(super) fn ref_of(event: &str, payload: &Value) -> Option<String> {
+    let given = |pointer| text_at(payload, pointer);
+    let branch = |name: &str| format!("refs/heads/{name}");
+    let tag = |name: &str| format!("refs/tags/{name}");
+    let whole = |name: &str| if name.starts_with("refs/") { name.to_owned() } else { branch(name) };
+    match event {
+        "push" | "workflow_dispatch" => given("/ref").map(whole),
+        "release" => given("/release/tag_name").map(tag),
+        "create" if payload["ref_type"] == "tag" => given("/ref").map(tag),
+        "create" => given("/ref").map(branch),
+        "merge_group" => given("/merge_group/head_ref").map(whole),
+        "pull_request_target" => given("/repository/default_branch").or(given("/pull_request/base/ref")).map(branch),
+        "pull_request" if is_merged(payload) => given("/pull_request/base/ref").map(branch),
+        _ => payload.pointer("/pull_request/number").map(|number| format!("refs/pull/{number}/merge")),
+    }
 }
 
 fn short(git_ref: &str) -> &str {
@@ -155,19 +156,7 @@ fn context(repository: &Repository, event: &str, payload: Value, workflow: &str,
     let given = |pointer| payload.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
     let name = given("/repository/full_name").unwrap_or(repository.name.clone());
     let actor = given("/sender/login").unwrap_or(repository.actor.clone());
-    let git_ref = match event {
-        "push" | "workflow_dispatch" => given("/ref"),
-        "release" => given("/release/tag_name").map(|tag| format!("refs/tags/{tag}")),
-        "create" if payload["ref_type"] == "tag" => given("/ref").map(|tag| format!("refs/tags/{tag}")),
-        "create" => given("/ref").map(|branch| format!("refs/heads/{branch}")),
-        "merge_group" => given("/merge_group/head_ref"),
-        "pull_request_target" => given("/pull_request/base/ref").map(|base| format!("refs/heads/{base}")),
-        "pull_request" if is_merged(&payload) => {
-            given("/pull_request/base/ref").map(|base| format!("refs/heads/{base}"))
-        }
-        _ => payload.pointer("/pull_request/number").map(|number| format!("refs/pull/{number}/merge")),
-    };
-    let git_ref = git_ref.unwrap_or(repository.git_ref.clone());
+    let git_ref = ref_of(event, &payload).unwrap_or(repository.git_ref.clone());
     let branch = |pointer| given(pointer).filter(|_| matches!(event, "pull_request" | "pull_request_target"));
     let id = |pointer| payload.pointer(pointer).map(loose::to_text).unwrap_or_default().into_owned();
     json!({

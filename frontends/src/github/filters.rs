@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::Value;
 
-use super::triggers;
+use super::{triggers, workflow::Workflow};
 use crate::{
     Diagnostics, Source,
     yaml::{self, Entries, Reader, Yaml},
@@ -11,7 +11,7 @@ use crate::{
 
 /// Whether GitHub would start the workflow with this text for that event.
 ///
-/// `changed` is the files that the event changed. Where they are not known, path filters let the event through.
+/// `changed` is the files that the event changed. Where they are not known, the run's first step judges `paths`.
 pub fn is_triggered(workflow: &str, event: &str, payload: &Value, changed: Option<&[String]>) -> bool {
     let source = Source::new("workflow.yml", workflow);
     let diagnostics = &mut Diagnostics::default();
@@ -37,12 +37,26 @@ pub fn is_triggered(workflow: &str, event: &str, payload: &Value, changed: Optio
             },
             _ if is_pull => filters.pass("branches", text("/pull_request/base/ref")) && paths(),
             "merge_group" => filters.pass("branches", text("/merge_group/base_ref").trim_start_matches("refs/heads/")),
+            "release" if payload["release"]["draft"] == true => {
+                !matches!(text("/action"), "created" | "edited" | "deleted")
+            }
+            "deployment_status" => text("/deployment_status/state") != "inactive",
             "workflow_run" => {
                 filters.pass("workflows", text("/workflow_run/name"))
                     && filters.pass("branches", text("/workflow_run/head_branch"))
             }
             _ => true,
         }
+}
+
+/// The event's `paths` or `paths-ignore`, as regular expressions, each with whether a path that it matches counts.
+/// The last that matches decides.
+pub(super) fn path_rules(workflow: &Workflow, event: &str) -> Option<Vec<(String, bool)>> {
+    let filters = Filters(workflow.triggers.get(event)?.and_then(Yaml::map));
+    let selects = filters.list("paths").is_some();
+    let patterns = filters.list("paths").or_else(|| filters.list("paths-ignore"))?;
+    let rule = |pattern: &str| Some((to_regex(pattern)?.to_string(), pattern.starts_with('!') != selects));
+    Some([(String::new(), !selects)].into_iter().chain(patterns.into_iter().filter_map(rule)).collect())
 }
 
 fn asks_for_no_run(commit_message: &str) -> bool {

@@ -95,7 +95,7 @@ impl Lowering<'_> {
         let job = Job { workflow, id, span: listed.entry.key, fields, strategy: &strategy, vocabulary };
         let (mut node, mut test) = (Node::new(id, Action::Compute(Expr::NULL)), condition.test);
         let seat = fields.get("concurrency");
-        let seat = seat.map(|yaml| self.seat(format!("{id}/concurrency"), workflow, yaml, &job.vocabulary));
+        let seat = seat.map(|yaml| self.seat(format!("{id}/concurrency"), yaml, &job.vocabulary));
         if is_call && strategy.legs.is_none() && seat.is_none() {
             node = self.call(&job, id.to_owned());
         } else {

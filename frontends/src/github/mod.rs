@@ -7,8 +7,10 @@ mod action;
 mod activities;
 mod call;
 mod chain;
+mod checkouts;
 mod concurrency;
 mod cron;
+mod delivery;
 mod event;
 mod expression;
 mod filters;
@@ -16,6 +18,7 @@ mod images;
 mod inputs;
 mod job;
 mod known;
+mod lookup;
 mod permissions;
 mod placement;
 mod reference;
@@ -41,13 +44,15 @@ use slackwater_engine::{
 
 pub use self::{
     action::lower_action,
+    checkouts::Checkouts,
+    delivery::{is_payload_of, is_untrusted, pushed_files},
     event::{Occasion, Repository},
     expression::Vocabulary,
     filters::is_triggered,
     reference::REMOTE_FILE,
     script::protect_script,
 };
-use self::{known::Known, template::Templates, workflow::Workflow};
+use self::{known::Known, lookup::Lookup, permissions::Access, template::Templates, workflow::Workflow};
 use crate::{
     Diagnostics, Frontend, Purpose, Request, Source, Span,
     frontend::has_top_level_key,
@@ -56,6 +61,8 @@ use crate::{
 
 /// The step kind that starts a job, runs each of its steps, and ends it.
 pub const STEP_KIND: &str = "github";
+/// The step kind that finds a delivered event's commit, before any job.
+pub const LOOKUP_KIND: &str = "github_lookup";
 
 /// Whether the text is in this format, however faulty it is.
 pub fn is_workflow(text: &str) -> bool {
@@ -80,12 +87,15 @@ impl Frontend for Github {
             origins: Vec::new(),
             callers: Vec::new(),
             has_all_secrets: true,
+            callers_access: Access::Write,
+            lookup: None,
             docker_actions: BTreeMap::new(),
             nodes: 0,
             copied: 0,
         };
         let mut workflow = Workflow::read(&mut lowering.templates, &yaml, None)?;
         let (github, inputs) = lowering.event(&workflow);
+        lowering.lookup = lowering.plan_lookup(&workflow, &github);
         lowering.graph.series = Some(format!("{}:{}", loose::to_text(&github["repository"]), request.launch.path));
         let params = json!({ "github": github, "inputs": inputs, "vars": lowering.occasion.vars });
         lowering.graph.params = params.as_object().cloned().unwrap_or_default();
@@ -110,6 +120,9 @@ struct Lowering<'a> {
     callers: Vec<String>,
     /// Each of those calls said `secrets: inherit`.
     has_all_secrets: bool,
+    /// The least that any of those calls may do with the repository.
+    callers_access: Access,
+    lookup: Option<Lookup>,
     /// For each folder that a step has named, whether its action starts a container.
     docker_actions: BTreeMap<String, bool>,
     nodes: usize,
@@ -155,9 +168,7 @@ impl Lowering<'_> {
     }
 
     fn finish(mut self) -> Graph {
-        if !self.occasion.untrusted {
-            self.graph.secrets = self.templates.secrets.into_iter().collect();
-        }
+        self.graph.secrets = self.templates.secrets.into_iter().collect();
         let diagnostics = self.templates.reader.diagnostics;
         if !diagnostics.has_errors() {
             for problem in graph::validate(&self.graph) {

@@ -1,5 +1,8 @@
-//! `permissions`, which are checked and have no effect.
+//! `permissions`: their faults, and which token they leave a job.
 
+use serde::Serialize;
+
+use super::{Lowering, job::Job};
 use crate::{
     hint,
     yaml::{Fields, Reader},
@@ -11,6 +14,37 @@ const NAMES: &[&str] = &[
     "deployments", "discussions", "drives", "id-token", "issues", "models", "packages", "pages", "pull-requests",
     "repository-projects", "security-events", "statuses", "vulnerability-alerts",
 ];
+
+/// The most that a job asks of its repository. Only GitHub can issue a token with just the permissions that are named.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Access {
+    None,
+    Read,
+    Write,
+}
+
+impl Access {
+    fn stated(fields: Fields) -> Option<Self> {
+        let yaml = fields.get("permissions").filter(|yaml| !yaml.is_null())?;
+        let level = |word: Option<&str>| match word.unwrap_or_default().to_lowercase().as_str() {
+            "write" | "write-all" => Self::Write,
+            "read" | "read-all" => Self::Read,
+            _ => Self::None,
+        };
+        let Some(entries) = yaml.map() else { return Some(level(yaml.text())) };
+        let of_token = entries.iter().filter(|(name, _)| *name != "id-token");
+        Some(of_token.map(|(_, entry)| level(entry.value.text())).max().unwrap_or(Self::None))
+    }
+}
+
+impl Lowering<'_> {
+    /// A job's own `permissions` replace its workflow's, and cannot give more than its callers have.
+    pub(super) fn access_of(&self, job: &Job) -> Access {
+        let stated = Access::stated(job.fields).or_else(|| Access::stated(job.workflow.fields));
+        stated.unwrap_or(Access::Write).min(self.callers_access)
+    }
+}
 
 /// `fields` are a workflow's or a job's. GitHub adds permissions, so what is amiss with one's name is only a warning.
 pub(super) fn check(reader: &mut Reader, fields: Fields) {

@@ -9,6 +9,7 @@ use super::{
     Lowering,
     expression::{Syntax, interpolations, text},
     job::Job,
+    permissions::Access,
     template::as_list,
 };
 use crate::yaml::{Entry, Yaml};
@@ -75,7 +76,9 @@ impl Lowering<'_> {
                 Some([Some(context), Some(name)]) if context == "secrets" && self.has_all_secrets => {
                     self.templates.secrets.insert(name.to_uppercase());
                     let secret = json!({ "optional_secret": name.to_uppercase() });
-                    Some(Expr::literal(Vec::from_iter((!self.occasion.untrusted).then_some(secret))))
+                    let is_withheld =
+                        self.occasion.untrusted || name == "github_token" && self.access_of(job) == Access::None;
+                    Some(Expr::literal(Vec::from_iter((!is_withheld).then_some(secret))))
                 }
                 Some([Some(context), Some(name)]) if context == "env" && may_read_env => {
                     let layers = [job.fields, job.workflow.fields].map(|fields| fields.get("env").and_then(Yaml::map));

@@ -66,7 +66,7 @@ impl Lowering<'_> {
         let param = |name: &str| (name.to_owned(), Expr::from(Binding::Params).field(name));
         let origin = |field: &str| (format!("github.run_{field}"), text(Expr::from(Binding::Origin).field(field)));
         let run = ["id", "attempt", "number"].map(origin);
-        let contexts = ["github", "inputs", "vars"].map(param).into_iter().chain(run).collect();
+        let contexts = ["inputs", "vars"].map(param).into_iter().chain(self.github_contexts()).chain(run).collect();
         Vocabulary { contexts, memory: MEMORY, lenient: self.request.launch.dry_run, ..Vocabulary::default() }
     }
 
@@ -76,12 +76,15 @@ impl Lowering<'_> {
         workflow.fields.get("run-name").map(|name| self.templates.text(name, &vocabulary));
         permissions::check(&mut self.templates.reader, workflow.fields);
         let jobs = self.ordered_jobs(workflow);
-        let mut seat = None;
+        let lookup = self.add_lookup(flow, workflow);
+        let mut gate = lookup;
         match workflow.fields.get("concurrency") {
-            Some(yaml) if self.callers.is_empty() => self.graph.concurrency = self.run_concurrency(workflow, yaml),
+            Some(yaml) if self.callers.is_empty() && !self.needs_lookup(workflow, yaml) => {
+                self.graph.concurrency = self.run_concurrency(workflow, yaml)
+            }
             Some(yaml) => {
-                let node = self.seat("(concurrency)".into(), workflow, yaml, &vocabulary);
-                seat = Some(self.add_node(flow, node, yaml.span, &[]));
+                let node = self.seat("(concurrency)".into(), yaml, &vocabulary);
+                gate = Some(self.add_node(flow, node, yaml.span, lookup.as_slice()));
             }
             None => {}
         }
@@ -92,13 +95,16 @@ impl Lowering<'_> {
                 break;
             }
             let needs = listed.needs.iter().filter_map(|id| nodes.get(id)).copied();
-            let after: Vec<NodeId> = needs.chain(seat.filter(|_| listed.needs.is_empty())).collect();
+            let after: Vec<NodeId> = needs.chain(gate.filter(|_| listed.needs.is_empty())).collect();
             let node = self.job(workflow, listed);
             nodes.insert(listed.id, self.add_node(flow, node, listed.entry.key, &after));
         }
         for group in self.graph.flows[flow.0].nodes.iter_mut().flat_map(|node| &mut node.routes) {
             group.handles_failure = true;
             group.arms.iter_mut().for_each(|arm| arm.map = Some(job::ancestry()));
+        }
+        if let Some(lookup) = lookup {
+            self.guard_by_lookup(flow, lookup);
         }
         self.graph.flows[flow.0].result = self.outputs(workflow, jobs.iter().map(|listed| listed.id));
         flow

@@ -7,6 +7,7 @@ mod api;
 mod error;
 mod events;
 mod http;
+mod outline;
 mod receipt;
 mod registry;
 mod requests;

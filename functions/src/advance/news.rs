@@ -13,6 +13,10 @@ pub(super) async fn announce(
     ended_at: Option<Timestamp>,
     asked: &[Asked],
 ) -> Result<(), StoreError> {
+    // A receiver would take a dry run's end for a real one.
+    if run.start().dry_run {
+        return Ok(());
+    }
     let tell = |at, question| News {
         run: run.id().clone(),
         workflow: run.graph().name.clone(),

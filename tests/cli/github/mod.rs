@@ -3,7 +3,7 @@
 mod actions;
 mod containers;
 mod jobs;
-mod results;
+pub mod results;
 mod steps;
 
 use std::path::Path;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    server::{Server, send, text},
+    server::{HTTP, Reply, Server, send, text},
     triggers::{hex, hmac},
 };
 use crate::{
@@ -13,21 +13,29 @@ use crate::{
 };
 
 /// Registers the workflow, and gives what delivers an event of the repository `o/app` and returns its run.
-fn hook(server: &Server, workflow: &str, flags: &str) -> impl Fn(&str, Value) -> Value {
+pub fn hook(server: &Server, workflow: &str, flags: &str) -> impl Fn(&str, Value) -> Value + use<> {
+    let deliver = raw_hook(server, workflow, flags);
+    move |event, body| deliver(event, body).is(200)["run"].clone()
+}
+
+/// As `hook`, and gives the reply. Each delivery has an id of its own.
+pub fn raw_hook(server: &Server, workflow: &str, flags: &str) -> impl Fn(&str, Value) -> Reply + use<> {
     server.desk.write("ci.yml", workflow);
     server.cli(&format!("workflow push ci.yml --name ID {flags}")).exits(0);
     let secret = server.cli("webhook set ID --workflow ID --signature github").exits(0).out;
+    let url = format!("{}/v1/webhooks/{}/deliveries", server.url, server.name);
+    let sent = std::cell::Cell::new(0);
     move |event, mut body| {
         body["repository"] = json!({ "full_name": "o/app", "default_branch": "main" });
         let signature = hex(&hmac(secret.trim().as_bytes(), &body.to_string()));
-        let request = server.anonymous(&format!("POST /webhooks/{}/deliveries", server.name)).body(body.to_string());
-        let request = request.header("x-github-delivery", &signature).header("x-github-event", event);
-        send(request.header("x-hub-signature-256", format!("sha256={signature}"))).is(200)["run"].clone()
+        let request = HTTP.post(&url).body(body.to_string()).header("x-github-event", event);
+        let request = request.header("x-github-delivery", sent.replace(sent.get() + 1).to_string());
+        send(request.header("x-hub-signature-256", format!("sha256={signature}")))
     }
 }
 
 /// Commits the file `a` to the repository that workers fetch from.
-fn publish(server: &Server, text: &str) -> String {
+pub fn publish(server: &Server, text: &str) -> String {
     let dir = server.desk.scratch("remote/o/app");
     server.desk.write("../scratch/remote/o/app/a", text);
     git(&server.desk, &dir, "init -qb main");
@@ -134,7 +142,7 @@ jobs: {a: {runs-on: linux, steps: [run: 'echo ${{ github.sha }} $GITHUB_SHA >>SC
     git(&server.desk, &server.desk.scratch("remote/o/app"), "tag v1");
     let latest = publish(&server, "later");
     server.reach(&text(&deliver("release", json!({ "release": { "tag_name": "v1" } }))), "success");
-    server.reach(&text(&deliver("issue_comment", json!({ "action": "created" }))), "success");
+    server.reach(&text(&deliver("issue_comment", json!({ "action": "created", "comment": {} }))), "success");
     assert_eq!(server.desk.lines("seen"), [format!("{tagged} {tagged}"), format!("{latest} {latest}")]);
 }
 
@@ -151,6 +159,7 @@ jobs:
       - {uses: actions/checkout@v4, with: {ref: '${{ github.event.pull_request.head.sha }}'}}
       - run: echo $(cat a) >>SCRATCH/seen";
     let (deliver, head, merge) = (hook(&server, workflow, ""), publish(&server, "head"), publish(&server, "merge"));
+    git(&server.desk, &server.desk.scratch("remote/o/app"), &format!("branch next {head}"));
     for merged in [false, true] {
         let pull = json!({
             "number": 1,

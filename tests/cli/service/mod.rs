@@ -1,6 +1,6 @@
 //! The service, through `slackwater serve` and on the emulator.
 
-mod actions;
+pub mod actions;
 mod browser;
 mod bursts;
 mod console;
@@ -9,7 +9,7 @@ mod notifications;
 mod requests;
 mod rights;
 mod runs;
-mod server;
+pub mod server;
 mod serving;
 mod triggers;
 mod upkeep;

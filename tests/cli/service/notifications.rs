@@ -133,3 +133,20 @@ fn news_of_a_run_that_ended_with_no_server_is_sent_later_and_none_of_an_earlier_
             .all(|it| it.json()["data"]["run"] == "last" || it.header("webhook-id") == first.header("webhook-id"))
     );
 }
+
+#[test]
+fn a_dry_run_is_no_news() {
+    let server = Server::local("");
+    let receiver = Receiver::start(0);
+    server.push(GREETS);
+    server.cli(&format!("subscription set ID {}/news", receiver.url)).exits(0);
+    assert_eq!(server.call(&server.starting(), json!({ "dry_run": true })).is(201)["status"], "success");
+    // The second real run's news is sent after whatever was queued before the first's.
+    let real = [1, 2].map(|count| {
+        let run = server.run(json!({}));
+        receiver.await_count(count);
+        run
+    });
+    let told: Vec<Value> = receiver.await_count(2).iter().map(|news| news.json()["data"]["run"].clone()).collect();
+    assert_eq!(told, real);
+}

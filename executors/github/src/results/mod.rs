@@ -28,7 +28,10 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::files::Files;
-use crate::{contexts::text, plan::Origin};
+use crate::{
+    contexts::text,
+    plan::{JobPlan, Origin},
+};
 
 pub(crate) struct Results {
     service: Arc<Service>,
@@ -81,7 +84,7 @@ impl Results {
         address: Ipv4Addr,
         origin: &Origin,
         github: &Value,
-        untrusted: bool,
+        plan: &JobPlan,
     ) -> crate::Result<Self> {
         let failed = |cause: String| StepError::failed("runner", format!("the cache service cannot start: {cause}"));
         // The address is not this machine's if the sandbox is on another, whose actions then find no service.
@@ -94,10 +97,10 @@ impl Results {
         let key = BASE64_URL_SAFE_NO_PAD.encode(key);
         hold.mask(&key);
         let branch = |name: &Value| format!("refs/heads/{}", text(name));
-        // A stranger's code must not leave a cache where a trusted run would find it.
-        let own = format!("{}{}", if untrusted { "untrusted/" } else { "" }, text(&github["ref"]));
+        let own = own_scope(github, plan);
         let refs = [own, branch(&github["base_ref"]), branch(&github["event"]["repository"]["default_branch"])];
-        let cache_owner = short_hash(&text(&github["repository"]).to_lowercase()) + "/";
+        let identity = plan.identity.clone().unwrap_or_else(|| text(&github["repository"]));
+        let cache_owner = short_hash(&identity.to_lowercase()) + "/";
         let service = Arc::new(Service {
             store: hold.store().clone(),
             url: format!("http://{address}/"),
@@ -142,6 +145,18 @@ impl Service {
         let object = Object { created: now, used: now, attempt: self.origin.attempt, ..object };
         Ok(self.store.put_object(partition, key, &object, Expect::Anything).await?)
     }
+}
+
+/// The name under which a job writes its caches. No code may leave one where other code's runs would find it.
+fn own_scope(github: &Value, plan: &JobPlan) -> String {
+    let event = &github["event"];
+    let name = match text(&github["ref"]) {
+        git_ref if git_ref.is_empty() && plan.fetch.is_some() => text(&github["sha"]),
+        git_ref => git_ref,
+    };
+    // Some events about a stranger's code run on the default branch, whoever the stranger is.
+    let stranger = [&event["pull_request"]["number"], &event["workflow_run"]["head_sha"]].map(text).concat();
+    if plan.untrusted { format!("untrusted/{stranger}/{name}") } else { name }
 }
 
 /// Any text, as a part of a key.

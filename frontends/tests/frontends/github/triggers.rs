@@ -1,7 +1,7 @@
 //! Which events pass a workflow's `on:`.
 
 use serde_json::json;
-use slackwater_frontends::github::{Occasion, is_triggered};
+use slackwater_frontends::github::{Repository, is_payload_of, is_triggered, is_untrusted};
 
 #[test]
 fn pushes() {
@@ -53,7 +53,67 @@ fn a_pull_request_from_a_fork_is_not_trusted() {
     {
         let payload =
             json!({ "repository": { "full_name": "o/r" }, "pull_request": { "head": { "sha": "1", "repo": head } } });
-        let occasion = Occasion::default().delivered("pull_request", &payload);
-        assert_eq!((occasion.untrusted, occasion.repository.fetch.as_deref()), (untrusted, Some("1")));
+        assert_eq!(is_untrusted(&payload), untrusted);
+    }
+}
+
+#[test]
+fn what_dependabot_sends_or_proposes_is_not_trusted_until_a_person_merges_it() {
+    let event = |sender: &str, merged: bool| {
+        let repository = json!({ "full_name": "o/r" });
+        let pull = json!({ "user": { "login": "dependabot[bot]" }, "head": { "repo": repository }, "merged": merged });
+        is_untrusted(&json!({ "repository": repository, "sender": { "login": sender }, "pull_request": pull }))
+    };
+    assert_eq!([event("dependabot[bot]", true), event("ada", false), event("ada", true)], [true, true, false]);
+    assert!(is_untrusted(&json!({ "ref": "refs/heads/bump", "sender": { "login": "dependabot[bot]" } })));
+}
+
+#[test]
+fn a_body_passes_for_its_own_event_and_no_other() {
+    let bodies = [
+        ("push", json!({ "ref": "refs/heads/a", "after": "1" })),
+        ("workflow_dispatch", json!({ "ref": "refs/heads/a", "workflow": "w.yml", "inputs": null })),
+        ("create", json!({ "ref": "a", "ref_type": "tag", "master_branch": "main", "pusher_type": "user" })),
+        ("delete", json!({ "ref": "a", "ref_type": "tag", "pusher_type": "user" })),
+        ("issues", json!({ "action": "labeled", "issue": {}, "label": {} })),
+        ("issue_comment", json!({ "action": "created", "issue": {}, "comment": {} })),
+        ("label", json!({ "action": "created", "label": {} })),
+        ("pull_request", json!({ "action": "synchronize", "pull_request": {}, "after": "1" })),
+        ("pull_request_review", json!({ "action": "submitted", "pull_request": {}, "review": {} })),
+        ("deployment", json!({ "deployment": {}, "workflow": null, "workflow_run": null })),
+        ("deployment_status", json!({ "deployment": {}, "deployment_status": {}, "check_run": null })),
+        ("workflow_run", json!({ "workflow": {}, "workflow_run": {} })),
+        ("star", json!({ "action": "deleted", "starred_at": null })),
+        ("watch", json!({ "action": "started" })),
+        ("public", json!({})),
+    ];
+    for (own, body) in &bodies {
+        for event in bodies.iter().map(|(event, _)| event).chain(&["schedule", "workflow_call"]) {
+            assert_eq!(is_payload_of(event, body), event == own, "{own} as {event}");
+        }
+    }
+}
+
+#[test]
+fn a_draft_release_and_an_inactive_deployment_start_nothing() {
+    let release = |draft| json!({ "action": "created", "release": { "draft": draft } });
+    assert_eq!([true, false].map(|it| is_triggered("on: release", "release", &release(it), None)), [false, true]);
+    let status = |state| json!({ "deployment_status": { "state": state } });
+    let passes = |state| is_triggered("on: deployment_status", "deployment_status", &status(state), None);
+    assert_eq!(["inactive", "success"].map(passes), [false, true]);
+}
+
+#[test]
+fn a_repository_is_known_by_its_host_and_whole_path() {
+    let cases = [
+        ("https://user:password@GitHub.com/o/app.git", Some("o/app")),
+        ("git@github.com:o/app", Some("o/app")),
+        ("ssh://git@example.com:2222/group/o/app.git/", Some("//example.com/group/o/app")),
+        ("https://example.com/group/o/app", Some("//example.com/group/o/app")),
+        ("../o/app", None),
+        ("file:///srv/o/app", None),
+    ];
+    for (url, identity) in cases {
+        assert_eq!(Repository::identity_of(url).as_deref(), identity, "{url}");
     }
 }

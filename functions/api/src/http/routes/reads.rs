@@ -1,6 +1,6 @@
 //! The routes that read runs.
 
-use axum::{Json, extract::State};
+use axum::{Extension, Json, extract::State};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use slackwater_engine::{Epoch, Graph, Hold, RunId, RunStatus, ScopeId, Timestamp};
@@ -11,12 +11,13 @@ use slackwater_store::{
 
 use super::{Caller, Need, Reply, Route};
 use crate::{
-    Api, ApiError, EventPage, Right, RunObject, Summary, Verification,
+    Api, ApiError, EventPage, Right, RunObject, Summary, Token, Verification,
     http::{
         Shared,
         extract::{Path, Query, malformed},
         waiting::{Wait, Waited},
     },
+    outline::outline,
     service::Inbox,
     shapes,
 };
@@ -45,7 +46,7 @@ pub(super) fn routes() -> Vec<Route> {
             .is("verify", "Replay a run's log")
             .gives::<Verification>(),
         Route::new("GET /v1/runs/{run}/graph", Right::Read, graph)
-            .is("graph", "A run's lowered graph")
+            .is("graph", "A run's lowered graph; without the right `files`, only its outline")
             .gives::<shapes::Graph>(),
         Route::new("GET /v1/questions", Need::Either(Right::Read, Right::Answer), questions)
             .is("questions", "The open questions of all runs")
@@ -137,8 +138,9 @@ async fn verify(api: Caller, Path(run): Path<RunId>) -> Reply<Verification> {
     api.verify(&run).await.map(Json)
 }
 
-async fn graph(api: Caller, Path(run): Path<RunId>) -> Reply<Graph> {
-    api.graph(&run).await.map(Json)
+async fn graph(api: Caller, Extension(token): Extension<Token>, Path(run): Path<RunId>) -> Reply<Graph> {
+    let graph = api.graph(&run).await?;
+    Ok(Json(if token.has(&Right::Files) { graph } else { outline(&graph) }))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -45,6 +45,15 @@ pub(super) fn sign(key: &[u8], id: &str, now: Timestamp, body: &[u8]) -> [(&'sta
     ]
 }
 
+fn refuse(message: String) -> ApiError {
+    ApiError::new(ErrorKind::Unauthorized, "signature.invalid", message)
+}
+
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<&'a str, ApiError> {
+    let value = headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty());
+    value.ok_or_else(|| refuse(format!("the header `{name}` is missing")))
+}
+
 /// Gives the delivery's id.
 pub(super) fn verify<'a>(
     signature: Signature,
@@ -53,11 +62,7 @@ pub(super) fn verify<'a>(
     body: &[u8],
     now: Timestamp,
 ) -> Result<&'a str, ApiError> {
-    let refuse = |message: String| ApiError::new(ErrorKind::Unauthorized, "signature.invalid", message);
-    let header = |name: &str| {
-        let value = headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty());
-        value.ok_or_else(|| refuse(format!("the header `{name}` is missing")))
-    };
+    let header = |name| header(headers, name);
     let (id, fits) = match signature {
         Signature::Github => {
             let given = header("x-hub-signature-256")?.strip_prefix("sha256=").and_then(|text| hex::decode(text).ok());

@@ -1,4 +1,4 @@
-//! Signed deliveries that start a registered workflow. A run's id is made from the delivery's, so none starts two.
+//! Signed deliveries that start a registered workflow. A run's id is made from what was signed, so none starts two.
 
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use slackwater_engine::RunId;
 use slackwater_frontends::github;
-use slackwater_store::port::Expect;
+use slackwater_store::{BlobId, port::Expect};
 
 use super::signing;
 use crate::{
@@ -22,6 +22,8 @@ const EVENT_WITH_INPUTS: &str = "workflow_dispatch";
 pub(crate) struct Delivery {
     webhook: Webhook,
     id: String,
+    /// The hash of a body whose signature covers nothing else, so that `id` may be anybody's choice.
+    signed_alone: Option<BlobId>,
     event: Option<String>,
     payload: Value,
 }
@@ -47,7 +49,11 @@ impl Delivery {
         };
         let found = |pointer: &str| self.payload.pointer(pointer).filter(|value| !value.is_null()).cloned();
         let inputs = inputs.iter().filter_map(|(name, pointer)| Some((name.clone(), found(pointer)?))).collect();
-        let request = wanted.then_some(StartRequest { inputs, ..workflow })?;
+        let mut request = wanted.then_some(StartRequest { inputs, ..workflow })?;
+        request.launch.github.untrusted |= github::is_untrusted(&self.payload);
+        if request.launch.github.untrusted && request.executor.as_deref().is_none_or(|name| name == "host") {
+            request.executor = Some("docker".into());
+        }
         match &self.event {
             Some(event) if *signature == Signature::Github => for_github_actions(request, event, &self.payload),
             _ => Some(request),
@@ -66,18 +72,17 @@ fn payload(body: &[u8]) -> Result<Value, ApiError> {
 /// An Actions workflow starts only if its `on:` takes the event. One in another format is left as it is.
 fn for_github_actions(mut request: StartRequest, event: &str, payload: &Value) -> Option<StartRequest> {
     let Some(text) = request.actions_workflow() else { return Some(request) };
-    if !github::is_triggered(text, event, payload, changed_files(payload).as_deref()) {
-        return None;
-    }
+    // GitHub has no delivery of its own for `pull_request_target`.
+    let events = [Some(event), (event == "pull_request").then_some("pull_request_target")];
+    let changed = github::pushed_files(payload);
+    let event =
+        events.into_iter().flatten().find(|event| github::is_triggered(text, event, payload, changed.as_deref()))?;
     if event != EVENT_WITH_INPUTS {
         request.inputs.clear();
     } else if payload["workflow"].as_str().is_some_and(|dispatched| !is_file_of(&request, dispatched)) {
         return None;
     }
     request.launch.github = request.launch.github.delivered(event, payload);
-    if request.launch.github.untrusted && request.executor.as_deref().is_none_or(|name| name == "host") {
-        request.executor = Some("docker".into());
-    }
     Some(request)
 }
 
@@ -88,11 +93,14 @@ fn is_file_of(request: &StartRequest, dispatched: &str) -> bool {
     path.is_some_and(|path| path.rsplit('/').next() == dispatched.rsplit('/').next())
 }
 
-/// Only a push lists them.
-fn changed_files(payload: &Value) -> Option<Vec<String>> {
-    let commits = payload["commits"].as_array().filter(|commits| !commits.is_empty())?;
-    let lists = commits.iter().flat_map(|commit| [&commit["added"], &commit["modified"], &commit["removed"]]);
-    Some(lists.filter_map(Value::as_array).flatten().filter_map(Value::as_str).map(str::to_owned).collect())
+/// Refuses a body of GitHub's under the name of another event. One that is about nothing of GitHub's comes from
+/// another sender that signs in the same way.
+fn check_label(event: &str, payload: &Value) -> Result<(), ApiError> {
+    let subjects = ["repository", "organization", "enterprise", "installation", "zen"];
+    if subjects.iter().all(|subject| payload.get(subject).is_none()) || github::is_payload_of(event, payload) {
+        return Ok(());
+    }
+    Err(ApiError::invalid("delivery.event", format!("the body does not have the fields of the event `{event}`")))
 }
 
 impl Service {
@@ -139,19 +147,28 @@ impl Service {
         let key = signing::key(webhook.signature, &secret)?;
         let id = signing::verify(webhook.signature, &key, headers, body, self.store.clock.now())?.to_owned();
         let payload = payload(body)?;
-        let event = match webhook.signature {
-            Signature::Github => headers.get("x-github-event").and_then(|value| value.to_str().ok()),
-            Signature::Standard => payload["type"].as_str(),
+        let (event, signed_alone) = match webhook.signature {
+            Signature::Github => {
+                let event = signing::header(headers, "x-github-event")?;
+                check_label(event, &payload)?;
+                (Some(event), Some(BlobId::of(body)))
+            }
+            Signature::Standard => (payload["type"].as_str(), None),
         };
-        Ok(Delivery { webhook, id, event: event.map(str::to_owned), payload })
+        Ok(Delivery { webhook, id, signed_alone, event: event.map(str::to_owned), payload })
     }
 
     pub(crate) async fn deliver(&self, delivery: Delivery) -> Result<Receipt, ApiError> {
         let Webhook { name, workflow, .. } = &delivery.webhook;
-        let run = derived_run(&["webhook", name.as_str(), &delivery.id]);
-        if self.advancer.read(&run, |_| ()).await?.is_some() {
-            return Ok(Receipt { run: Some(run), created: false });
+        let by_id = derived_run(&["webhook", name.as_str(), &delivery.id]);
+        let by_body = delivery.signed_alone.map(|body| derived_run(&["body", name.as_str(), &body.to_string()]));
+        // A store may have runs whose ids were made from the ids of GitHub's deliveries, which it can send again.
+        for run in by_body.iter().chain([&by_id]) {
+            if self.advancer.read(run, |_| ()).await?.is_some() {
+                return Ok(Receipt { run: Some(run.clone()), created: false });
+            }
         }
+        let run = by_body.unwrap_or(by_id);
         let WorkflowVersion { about, content } = self.version(workflow, None).await?;
         let Some(request) = delivery.request(content.into_request()) else { return Ok(Receipt::default()) };
         let request = StartRequest { id: Some(run.clone()), ..request };

@@ -1,0 +1,77 @@
+//! Questions about a few commits of a repository, answered from a clone that lasts for one step.
+
+use std::{io, path::Path, process::Command};
+
+use tempfile::TempDir;
+
+use crate::mirror::{Mirror, output};
+
+pub(crate) struct Commits<'a> {
+    mirror: &'a Mirror,
+    folder: TempDir,
+}
+
+impl<'a> Commits<'a> {
+    /// With all that led to them. Where the server allows it, a file's content comes only when a merge reads it.
+    pub fn fetch(mirror: &'a Mirror, repository: &str, commits: &[&str]) -> io::Result<Self> {
+        Self::fetch_with(mirror, repository, commits, &[])
+    }
+
+    fn fetch_with(mirror: &'a Mirror, repository: &str, commits: &[&str], options: &[&str]) -> io::Result<Self> {
+        let remote = mirror.remote(repository)?;
+        let clone = Self { mirror, folder: mirror.work_folder()? };
+        output(clone.git().args(["init", "-q"]))?;
+        output(clone.git().args(["remote", "add", "--", "origin", &remote]))?;
+        let fetch = ["fetch", "-q", "--no-tags", "--filter=blob:none"];
+        output(clone.git().args(fetch).args(options).args(["--", "origin"]).args(commits))?;
+        Ok(clone)
+    }
+
+    pub fn parents(mirror: &'a Mirror, repository: &str, commit: &str) -> io::Result<Vec<String>> {
+        let clone = Self::fetch_with(mirror, repository, &[commit], &["--depth=1"])?;
+        let text = output(clone.git().args(["cat-file", "commit", commit]))?;
+        let header = text.lines().take_while(|line| !line.is_empty());
+        Ok(header.filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect())
+    }
+
+    fn git(&self) -> Command {
+        self.mirror.git(self.folder.path())
+    }
+
+    /// Whether `later` is `earlier`, or descends from it.
+    pub fn leads_to(&self, earlier: &str, later: &str) -> io::Result<bool> {
+        Ok(output(self.git().args(["rev-list", "-1", earlier, "--not", later]))?.is_empty())
+    }
+
+    /// The paths that differ, a renamed file under both of its names. With `since_fork`, what changed on the side of
+    /// `from` does not count.
+    pub fn changes(&self, from: &str, to: &str, since_fork: bool) -> io::Result<Vec<String>> {
+        let range = format!("{from}{}{to}", if since_fork { "..." } else { ".." });
+        let listed = output(self.git().args(["diff", "--name-only", "--no-renames", "-z", &range, "--"]))?;
+        Ok(listed.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub fn merge(&self, base: &str, head: &str) -> io::Result<String> {
+        trial_merge(self.mirror, self.folder.path(), base, head)
+    }
+}
+
+/// Merges two commits of the repository in `dir`. Each worker that does so gets the same commit.
+pub(crate) fn trial_merge(mirror: &Mirror, dir: &Path, base: &str, head: &str) -> io::Result<String> {
+    let merged = mirror.git(dir).args(["merge-tree", "--write-tree", "--no-messages", base, head]).output()?;
+    let tree = match merged.status.code() {
+        Some(0) => String::from_utf8_lossy(&merged.stdout).trim().to_owned(),
+        Some(1) => return Err(io::Error::other("the pull request conflicts with its base branch")),
+        _ => return Err(io::Error::other(String::from_utf8_lossy(&merged.stderr).trim().to_owned())),
+    };
+    let date = output(mirror.git(dir).args(["log", "-1", "--no-show-signature", "--format=%cI", head]))?;
+    let mut commit = mirror.git(dir);
+    for role in ["AUTHOR", "COMMITTER"] {
+        for (field, value) in [("NAME", "Slackwater"), ("EMAIL", "slackwater@localhost"), ("DATE", date.trim())] {
+            commit.env(format!("GIT_{role}_{field}"), value);
+        }
+    }
+    let message = format!("Merge {head} into {base}");
+    commit.args(["commit-tree", "--no-gpg-sign", "-p", base, "-p", head, "-m", &message, &tree]);
+    Ok(output(&mut commit)?.trim().to_owned())
+}

@@ -1,0 +1,76 @@
+//! A graph without its workflow's text, for a token that may see graphs and not files.
+//!
+//! It is built from the fields that a picture needs, so one that the engine gains stays out until it is named here.
+
+use slackwater_engine::{
+    Expr, Graph,
+    graph::{Action, Arm, Ask, Branches, Call, Fan, Flow, Group, Node, ScopeSpec},
+};
+
+/// The nodes, edges and scopes by their names, and the run's inputs.
+pub(crate) fn outline(graph: &Graph) -> Graph {
+    let flow = |flow: &Flow| Flow {
+        nodes: flow.nodes.iter().map(node).collect(),
+        entries: flow.entries.clone(),
+        ..Flow::default()
+    };
+    let scope =
+        |scope: &ScopeSpec| ScopeSpec { checkpoints: scope.checkpoints.clone(), ..ScopeSpec::named(&scope.name) };
+    Graph {
+        params: graph.params.clone(),
+        scopes: graph.scopes.iter().map(scope).collect(),
+        ..Graph::new(&graph.name, graph.flows.iter().map(flow).collect())
+    }
+}
+
+/// What stands in the place of every expression.
+fn withheld() -> Expr {
+    Expr::literal("…")
+}
+
+fn node(node: &Node) -> Node {
+    let arm = |arm: &Arm| Arm {
+        guard: arm.guard.as_ref().map(|_| withheld()),
+        back: arm.back,
+        label: arm.label.clone(),
+        implied: arm.implied,
+        ..Arm::to(arm.to)
+    };
+    Node {
+        scope: node.scope,
+        join: node.join,
+        precondition: node.precondition.as_ref().map(|_| withheld()),
+        routes: node.routes.iter().map(|group| Group::of(group.arms.iter().map(arm).collect())).collect(),
+        synthetic: node.synthetic,
+        meta: node.meta.clone(),
+        ..Node::new(&node.name, action(&node.action))
+    }
+}
+
+fn action(action: &Action) -> Action {
+    match action {
+        Action::Compute(_) => Action::Compute(withheld()),
+        Action::Step { kind, .. } => Action::Step { kind: kind.clone(), config: withheld() },
+        Action::Wait(_) => Action::Wait(withheld()),
+        Action::Ask(ask) => Action::Ask(Ask {
+            text: withheld(),
+            choices: withheld(),
+            default: withheld(),
+            free_text: ask.free_text,
+            multiple: ask.multiple,
+            sensitive: ask.sensitive,
+            details: None,
+        }),
+        Action::Enter(_) => Action::Enter(withheld()),
+        Action::Fan(fan) => {
+            let branches = match &fan.branches {
+                Branches::ForEach { body, .. } => Branches::ForEach { items: withheld(), body: *body },
+                Branches::Flows(flows) => Branches::Flows(flows.clone()),
+            };
+            Action::Fan(Fan { sequential: fan.sequential, isolate: fan.isolate, ..Fan::new(branches) })
+        }
+        Action::Call(call) => Action::Call(Call { flow: call.flow, params: withheld(), context: call.context }),
+        Action::Abort { code, .. } => Action::Abort { code: code.clone(), message: withheld() },
+        Action::Signal(_) | Action::Cancel(_) => action.clone(),
+    }
+}

@@ -1,1 +1,0 @@
-//! A trigger runs the right code, with no more trust than its sender has.
