@@ -16,6 +16,8 @@ pub enum Rule {
     StableKeys,
     /// A retry starts from files that no failed step had begun to change.
     CleanRetries,
+    /// A secret or a sensitive answer stands in the run's values as a reference, which no text can spell.
+    MaskedValues,
     /// The state holds only a bounded amount of work that has not begun.
     BoundedBacklog,
     /// A workspace has the same path in a retry as in the first run, and may stay on its worker over a short wait.
@@ -30,6 +32,7 @@ impl Rule {
             | Self::StrictValues
             | Self::StableKeys
             | Self::CleanRetries
+            | Self::MaskedValues
             | Self::BoundedBacklog
             | Self::LastingWorkspaces => 2,
         }

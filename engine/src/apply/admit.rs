@@ -1,9 +1,9 @@
 //! Whether an event applies to a run as it stands. This is what makes repeats and late arrivals harmless.
 
 use crate::{
-    Epoch, Event, FiringId, Hold, Question, Record, Refusal, Request, Start, Timestamp, Verb,
+    Epoch, Event, FiringId, Hold, Question, Record, Refusal, Request, Rule, Start, Timestamp, Verb,
     graph::{Action, Node, SplicePolicy},
-    limits,
+    limits, masked,
     state::{Job, Phase, Run, Stop},
     value,
 };
@@ -62,6 +62,9 @@ impl Run {
         }
         if self.status.is_final() {
             return Err(Refusal::Ended);
+        }
+        if self.start.follows(Rule::MaskedValues) && masked::has_reserved(&request.verb) {
+            return Err(Refusal::Reserved);
         }
         let over_limit = |error: value::TooLarge| Refusal::OverLimit(error.to_string());
         match &request.verb {

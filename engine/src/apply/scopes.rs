@@ -6,7 +6,7 @@ use crate::{
     Order, Outcome, Rule, RunStatus, ScopeId, ScopeSpecId, Source, Status,
     expr::EvalError,
     graph::{Action, Budget, ScopeSpec},
-    limits,
+    limits, masked,
     state::{Job, Phase, Purpose, Role, Run, Scope, Stop, Tenure, Work},
     value,
 };
@@ -69,6 +69,7 @@ impl Run {
         let Some(computed) = &spec.computed else { return Ok(()) };
         let stated = Expr::literal(serde_json::json!(ScopeSpec { computed: None, ..spec.clone() }));
         let fields = Expr::call("merge", [stated, Expr::clone(computed)]).evaluate(&self.scene(id))?;
+        masked::refuse(&fields)?;
         let faulty = |error| EvalError(format!("the settings of scope `{}`: {error}", spec.name));
         self.scope_mut(scope).spec = serde_json::from_value(Data::unwrap_or_clone(fields)).map_err(faulty)?;
         Ok(())
@@ -180,10 +181,17 @@ impl Run {
         let secrets = self.graph().secrets.clone();
         let executor = self.start.executor.clone();
         let folder = self.folder_of(id);
+        let custody = self.start.follows(Rule::MaskedValues).then(|| self.start.custody.clone());
         let scope = self.scope_mut(id);
         scope.tenure = Tenure::Held { claim: claim.clone(), orders: 0, checkpoint: None, background: false };
-        let opening =
-            Opening { spec: Box::new(scope.spec.clone()), files: scope.files.clone(), executor, secrets, folder };
+        let opening = Opening {
+            spec: Box::new(scope.spec.clone()),
+            files: scope.files.clone(),
+            executor,
+            secrets,
+            folder,
+            custody,
+        };
         self.fact(Fact::ScopeGranted { hold, name: opening.spec.name.clone(), worker: claim.worker.clone() });
         self.tell(id, Instruction::Open(opening));
         self.stirred.insert(id);

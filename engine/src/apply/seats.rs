@@ -13,6 +13,7 @@ impl Run {
     pub(super) fn ask_for_seat(&mut self, id: FiringId, terms: &Expr) -> Result<(), EvalError> {
         let faulty = |cause: String| EvalError(format!("the concurrency group: {cause}"));
         let terms = terms.evaluate(&self.scene(id))?;
+        crate::masked::refuse(&terms)?;
         let Some(terms) = Option::<Terms>::deserialize(&*terms).map_err(|error| faulty(error.to_string()))? else {
             self.end_attempt(id, Outcome::of(Status::Success).into());
             return Ok(());

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::admit::{asker, question_id};
 use crate::{
-    Answer, Choice, Data, Expr, Fact, FiringId, Millis, Outcome, Question, Status,
+    Answer, Choice, Data, Expr, Fact, FiringId, Millis, Outcome, Question, Rule, Status,
     expr::EvalError,
     graph::Ask,
-    limits,
+    limits, masked,
     state::{Phase, Purpose, Run, Stop, Work},
     value::{self, to_text},
 };
@@ -108,12 +108,15 @@ impl Run {
 
     fn question(&self, id: FiringId, ask: &Ask) -> Result<Question, EvalError> {
         let scene = self.scene(id);
-        let choices = match &*ask.choices.evaluate(&scene)? {
+        let choices = ask.choices.evaluate(&scene)?;
+        masked::refuse(&choices)?;
+        let choices = match &*choices {
             Value::Null => Vec::new(),
             Value::Array(choices) => choices.iter().map(choice).collect(),
             other => return Err(EvalError(format!("the choices must be a list, not {}", value::kind(other)))),
         };
         let default = ask.default.evaluate(&scene)?;
+        masked::refuse(&default)?;
         let question = Question {
             id: question_id(id, self.firings[&id].attempt),
             node: self.name_of(id),
@@ -130,16 +133,20 @@ impl Run {
             Some(text) if question.read_text(text).is_none() => {
                 Err(EvalError(format!("the default {default} is no choice")))
             }
-            _ => Ok(question),
+            _ => Ok(masked::shown(question)),
         }
     }
 
     pub(super) fn answer(&mut self, question: &str, answer: &Answer, by: &str) {
         let Some(id) = asker(question) else { return };
+        let mut output = self.questions[&id].read(answer).unwrap_or_default();
         if let Answer::Secret(name) = answer {
             self.answers.push(name.clone());
+            if self.start.follows(Rule::MaskedValues) {
+                output = json!({ "text": masked::reference(name) });
+            }
         }
-        self.take_answer(id, self.questions[&id].read(answer).unwrap_or_default(), by);
+        self.take_answer(id, output, by);
     }
 
     pub(super) fn decline(&mut self, question: &str, reason: &str) {

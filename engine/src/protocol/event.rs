@@ -126,6 +126,18 @@ pub struct Start {
     /// The run is stopped once its steps have cost this many millionths of a dollar.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_cost: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub custody: Custody,
+}
+
+/// What the process that started a run asks of every process that drives it. The engine only carries it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Custody {
+    /// The run's steps are kept from the store and from other runs.
+    pub confined: bool,
+    /// A fingerprint of each of the run's secrets that the process had from its own environment.
+    pub secret_variables: BTreeMap<String, String>,
 }
 
 impl Start {
@@ -158,6 +170,7 @@ impl Start {
             version: None,
             number: None,
             max_cost: None,
+            custody: Custody::default(),
         }
     }
 }

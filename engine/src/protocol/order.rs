@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resumption, Source, Steer};
+use super::{Custody, Resumption, Source, Steer};
 use crate::{Data, FiringId, Millis, Status, graph::ScopeSpec};
 
 /// Orders are numbered from 0 for each claim, so that a worker can drop repeats and put the rest in order.
@@ -41,6 +41,9 @@ pub struct Opening {
     /// A name for the workspace's folder, the same in a run and in all its retries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// `None` for a run that began before [`Rule::MaskedValues`](crate::Rule).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub custody: Option<Custody>,
 }
 
 /// One attempt of a step.
@@ -57,7 +60,7 @@ pub struct Assignment {
     pub grace: Millis,
     /// The same for every attempt of a firing, wherever it runs, and for no other firing of any run.
     pub idempotency_key: String,
-    /// The secrets that hold the run's sensitive answers. Only their placeholders are filled in.
+    /// The secrets that hold the run's sensitive answers, which are masked in every step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<String>,
     /// Set if the attempt had reported progress before it lost or left its worker.

@@ -42,7 +42,7 @@ pub enum Answer {
     Secret(String),
 }
 
-/// What stands for a sensitive answer in a run's values. A worker fills it in as it starts a step.
+/// What stands for a sensitive answer in the values of a run that began before [`Rule::MaskedValues`](crate::Rule).
 pub fn secret_placeholder(name: &str) -> String {
     format!("<secret:{name}>")
 }

@@ -28,6 +28,8 @@ pub enum Refusal {
     SeveralListeners(String),
     #[error("{0}")]
     OverLimit(String),
+    #[error("it holds the character U+FDEF, which is reserved for masked values")]
+    Reserved,
     #[error("the workflow is invalid: {0}")]
     Invalid(String),
     #[error("the run follows version {0} of the engine's rules, which is newer than this program")]
@@ -49,6 +51,7 @@ impl Refusal {
             Self::NoListener => "steer.no_step",
             Self::SeveralListeners(_) => "steer.ambiguous",
             Self::OverLimit(_) => "limit.exceeded",
+            Self::Reserved => "value.reserved",
             Self::Invalid(_) => "workflow.invalid",
             Self::Newer(_) => "run.newer",
         }

@@ -14,6 +14,7 @@ mod session;
 mod status;
 mod text;
 mod tools;
+mod unmask;
 
 use std::sync::Arc;
 
@@ -79,11 +80,17 @@ impl StepKind for Kind {
                 if let Some(hooks) = config.before_retry.as_ref().filter(|_| is_retry) {
                     hooks.run_or_fail(&session.aside(true), Some(&session)).await?;
                 }
-                match (self.job, config.choice.backend()?) {
+                let outcome = match (self.job, config.choice.backend()?) {
                     (Job::Agent, Backend::Acp(launch)) => acp::run(&session, &config, launch).await,
                     (job, _) => agent::run(&session, &config, job == Job::Agent).await,
-                }
+                };
+                Ok(unmask::outcome(session.worker, outcome?))
             }
         }
+    }
+
+    /// What a model is told of the run so far.
+    fn optional_fields(&self) -> &[&str] {
+        &["context", "stages", "branch_results"]
     }
 }

@@ -7,7 +7,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use slackwater_engine::{Progress, Steer, StepQuestion, Usage};
-use slackwater_executors::step::{Continuity, Step, StepError, StepServices, Stop};
+use slackwater_executors::{
+    step::{Continuity, Step, StepError, StepServices, Stop},
+    worker::without_tags,
+};
 use slackwater_store::Stream;
 
 use crate::{Agents, config::bad_config};
@@ -57,7 +60,7 @@ impl<'a> Session<'a> {
     }
 
     pub async fn print(&self, text: &str) {
-        self.step.services.print(Stream::Stdout, text.as_bytes()).await;
+        self.step.services.print(Stream::Stdout, without_tags(text).as_bytes()).await;
     }
 
     /// A line of the transcript that is ours, not the model's.
@@ -171,4 +174,8 @@ impl StepServices for Aside {
     }
 
     fn restart_timeout(&self) {}
+
+    fn continuity(&self) -> Option<&dyn Continuity> {
+        self.services.continuity()
+    }
 }

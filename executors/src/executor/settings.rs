@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
+use secrecy::SecretString;
 use slackwater_engine::graph::Resources;
 
 use super::{ExecutorError, Result};
@@ -28,6 +29,17 @@ impl Variables {
     pub fn of_process() -> Self {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+    }
+
+    /// The keys that the process uses itself. A short value is a stand-in such as `test`, and is left out.
+    pub fn keys(&self) -> BTreeMap<String, SecretString> {
+        const SHORTEST_KEY: usize = 12;
+        const NAMES: [&str; 4] =
+            ["SLACKWATER_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"];
+        let is_key =
+            |name: &str| NAMES.contains(&name) || name.starts_with("SLACKWATER_SECRET_") || name.ends_with("_API_KEY");
+        let keys = self.0.iter().filter(|(name, value)| is_key(name) && value.trim().len() >= SHORTEST_KEY);
+        keys.map(|(name, value)| (name.clone(), value.trim().into())).collect()
     }
 
     pub(super) fn text(&self, name: &str) -> Option<String> {

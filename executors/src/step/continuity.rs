@@ -31,5 +31,10 @@ pub trait Continuity: Send + Sync {
     /// From now on the value is masked in all that leaves the scope.
     fn hide(&self, value: &SecretString);
 
+    /// For a model: each secret becomes a placeholder of its own, such as `***[1f0c93ab]`.
     fn mask(&self, text: &str) -> String;
+
+    /// Puts the secrets back in what a model wrote. A placeholder that this hold cannot read stays, and is given to
+    /// `unknown`.
+    fn unmask(&self, text: &str, unknown: &mut dyn FnMut(&str)) -> String;
 }

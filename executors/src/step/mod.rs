@@ -37,6 +37,12 @@ pub trait StepKind: Send + Sync {
     fn needs_sandbox(&self) -> bool {
         true
     }
+
+    /// The fields of its config that a step may have no use for. A [masked](slackwater_engine::masked) value that
+    /// cannot be put back stays a reference there, where in any other field it fails the step.
+    fn optional_fields(&self) -> &[&str] {
+        &[]
+    }
 }
 
 /// Step kinds by the names that graphs use.
@@ -95,7 +101,7 @@ pub enum Stop {
 /// One attempt, and all that it may use.
 pub struct Step {
     pub run: RunId,
-    /// Placeholders for sensitive answers are already filled in its config.
+    /// The masked values of its config are already put back.
     pub assignment: Assignment,
     pub sandbox: Arc<dyn Sandbox>,
     pub stop: watch::Receiver<Stop>,

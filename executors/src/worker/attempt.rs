@@ -60,7 +60,7 @@ pub(super) async fn run(
         Err(StepError::Failed { class, message }) => Outcome::failure(class, message),
         Err(StepError::Store(error)) => return Err(error),
     };
-    Ok(End::With(site.vault.masker().outcome(outcome)))
+    Ok(End::With(site.vault.sealer().outcome(outcome, site.sandbox.opening.custody.is_some())))
 }
 
 async fn prepare_and_run(
@@ -86,7 +86,10 @@ async fn prepare_and_run(
         }
         Ok(()) = stopped.changed() => return Ok(Outcome::of(Status::Cancelled)),
     };
-    site.vault.fill_in_answers(&site.shift, &mut assignment).await?;
+    match site.sandbox.opening.custody {
+        Some(_) => site.vault.fill_in(&site.shift, &mut assignment, kind.optional_fields()).await?,
+        None => site.vault.fill_in_placeholders(&site.shift, &mut assignment).await?,
+    }
     if site.shift.lease.has_lapsed() {
         return Err(StoreError::Unavailable("the worker's lease has run out".into()).into());
     }
@@ -169,7 +172,7 @@ impl Services {
 
     /// Masking comes before the limit, so that the limit cannot cut a secret in two.
     fn mask_and_add(&self, printed: &mut Printed, stream: Stream, bytes: &[u8], last: bool) {
-        let mut masked = self.site.vault.masker().stream(printed.held.entry(stream).or_default(), bytes, last);
+        let mut masked = self.site.vault.sealer().masker.stream(printed.held.entry(stream).or_default(), bytes, last);
         let kept = masked.len().min(MAX_OUTPUT_BYTES - printed.kept);
         (printed.kept, printed.dropped) = (printed.kept + kept, printed.dropped + masked.len() - kept);
         masked.truncate(kept);

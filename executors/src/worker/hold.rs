@@ -52,7 +52,7 @@ impl HoldServices for Site {
     }
 
     fn reveals_secret(&self, text: &str) -> bool {
-        self.vault.masker().text(text) != text
+        self.vault.sealer().masker.text(text) != text
     }
 
     fn store(&self) -> &Store {
@@ -118,12 +118,13 @@ async fn open(shift: &Arc<Shift>, run: &RunId, claim: &Claim, opening: Opening) 
     // An earlier hold of the scope is over, even if its last order is still on its way.
     shift.end_holds(|held, other| held == run && other.scope == hold.scope && other.epoch < hold.epoch).await;
     let (shift, run, claim, sandbox) = (shift.clone(), run.clone(), claim.clone(), LazySandbox::new(opening));
+    let vault = Vault::new(&shift.settings.keys);
     Site {
         shift,
         run,
         claim,
         sandbox,
-        vault: Vault::default(),
+        vault,
         transcript: Transcript::default(),
         saves: Saves::default(),
         memory: OnceLock::new(),
@@ -227,7 +228,7 @@ async fn report(
             }
             Ok(_) => {}
             Err(error) => {
-                let message = site.vault.masker().text(&format!("its files cannot be stored: {error}"));
+                let message = site.vault.sealer().message(&format!("its files cannot be stored: {error}"));
                 for end in steps.iter_mut().flat_map(|step| &mut step.end) {
                     let output = match end {
                         End::With(outcome) if !outcome.status.is_success_like() => continue,

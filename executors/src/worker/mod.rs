@@ -10,6 +10,8 @@ mod mask;
 mod opening;
 mod orders;
 mod persist;
+mod placeholders;
+mod references;
 mod saving;
 mod shift;
 mod transcript;
@@ -21,6 +23,7 @@ use std::{
     time::Duration,
 };
 
+use secrecy::SecretString;
 use slackwater_engine::RunId;
 use slackwater_store::{Pool, Store, StoreError, Summons};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -28,10 +31,15 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use self::shift::Shift;
 pub use self::{
     mask::{Held, Masker},
+    placeholders::without_tags,
+    references::rewrite,
     transcript::MAX_OUTPUT_BYTES,
 };
 use crate::{
-    executor::{Executor, settings::Retention},
+    executor::{
+        Executor,
+        settings::{Retention, Variables},
+    },
     step::StepKinds,
 };
 
@@ -41,6 +49,8 @@ pub struct Settings {
     pub default_executor: String,
     pub kinds: StepKinds,
     pub retention: Retention,
+    /// The process's own keys, by their variables' names. They are masked in every scope.
+    pub keys: BTreeMap<String, SecretString>,
     /// Scopes held at once.
     pub capacity: usize,
     /// Whose invitations it takes.
@@ -70,6 +80,7 @@ impl Settings {
             default_executor: name.to_owned(),
             kinds,
             retention: Retention::Never,
+            keys: Variables::of_process().keys(),
             capacity: 16,
             pool: Pool::DEFAULT.to_owned(),
             labels: Vec::new(),

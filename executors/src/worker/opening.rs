@@ -74,7 +74,7 @@ impl Site {
     /// What every step needs, with a sandbox or without.
     async fn prepare(&self) -> Result<(), ExecutorError> {
         let (shift, opening) = (&self.shift, &self.sandbox.opening);
-        self.vault.learn(shift, &opening.secrets).await?;
+        self.vault.learn(shift, opening).await?;
         if let Some(label) = Pool::missing_label(&shift.settings.labels, &opening.spec) {
             let cause = format!("the worker lacks the label `{label}`; SLACKWATER_LABELS gives it labels");
             return Err(ExecutorError::Failed(cause));

@@ -56,7 +56,7 @@ impl Continuity for Saver {
     async fn suspend(&self, mut progress: Progress) -> Infallible {
         if let Some(asks) = &mut progress.asks {
             let choices = asks.choices.iter_mut().flat_map(|choice| [&mut choice.key, &mut choice.label]);
-            choices.chain([&mut asks.text]).for_each(|text| *text = self.mask(text));
+            choices.chain([&mut asks.text]).for_each(|text| *text = self.site.vault.sealer().message(text));
         }
         self.suspension.send_replace(Some(progress));
         std::future::pending().await
@@ -81,6 +81,10 @@ impl Continuity for Saver {
     }
 
     fn mask(&self, text: &str) -> String {
-        self.site.vault.masker().text(text)
+        self.site.vault.mask_for_model(text)
+    }
+
+    fn unmask(&self, text: &str, unknown: &mut dyn FnMut(&str)) -> String {
+        self.site.vault.unmask_from_model(text, unknown)
     }
 }

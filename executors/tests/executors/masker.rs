@@ -2,7 +2,6 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
-use slackwater_engine::Outcome;
 use slackwater_executors::worker::{Held, Masker};
 
 #[test]
@@ -24,12 +23,25 @@ fn the_longest_secret_is_masked_though_it_repeats_itself() {
 }
 
 #[test]
-fn an_outcome_is_masked_in_every_part() {
-    let mut outcome = Outcome::failure("exit", "saw 123456").with_output(json!({"123456": ["a123456", 123456, 1234]}));
-    outcome.context.insert("k".into(), "123456".into());
-    let masked = Masker::new(["123456"]).outcome(outcome);
-    assert_eq!(*masked.output, json!({"***": ["a***", "***", 1234]}));
-    assert_eq!((masked.failure.unwrap().message, &masked.context["k"]), ("saw ***".into(), &json!("***")));
+fn a_wrapped_or_coloured_secret_is_masked_wherever_the_stream_is_split() {
+    let masker = Masker::new(["made-up-secret"]);
+    for text in ["<made-up\r\n-sec\nret>", "<made\x1b[01;31m\x1b[K-up\x1b(B-secret>", "<ma\x1b]0;t\x07de-up-secret>"] {
+        for border in 0..text.len() {
+            let mut held = Held::default();
+            let (head, tail) = text.as_bytes().split_at(border);
+            let masked = [masker.stream(&mut held, head, false), masker.stream(&mut held, tail, true)].concat();
+            assert_eq!(masked, b"<***>", "{text:?} split at {border}");
+        }
+    }
+    assert_eq!(masker.text("\x1b]8;;https://u:made-up-secret@h\x07"), "\x1b]8;;https://u:***@h\x07");
+}
+
+#[test]
+fn a_line_that_ends_as_a_secret_begins_is_not_held_back() {
+    let masker = Masker::new(["made-up-secret"]);
+    let mut held = Held::default();
+    assert_eq!(masker.stream(&mut held, b"a comma\n", false), b"a comma\n");
+    assert_eq!(masker.stream(&mut held, b"de-up-secret.", true), b"***.");
 }
 
 /// One mask for each stretch of overlapping secrets, found the slow way.

@@ -143,6 +143,7 @@ impl Bench {
                     executor: None,
                     secrets,
                     folder: None,
+                    custody: Some(Default::default()),
                 }),
             )
             .await;

@@ -109,6 +109,7 @@ impl From<Refusal> for ApiError {
             | Refusal::UnknownSignal(_)
             | Refusal::UnknownGroup(_)
             | Refusal::SeveralListeners(_)
+            | Refusal::Reserved
             | Refusal::Invalid(_) => ErrorKind::Invalid,
             Refusal::OverLimit(_) => ErrorKind::TooLarge,
             Refusal::Newer(_) => ErrorKind::Broken,

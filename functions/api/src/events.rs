@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slackwater_engine::{Event, Fact, Record, RunId, RunStatus, Timestamp, Verb, WorkerId};
+use slackwater_engine::{Event, Fact, Record, RunId, RunStatus, Timestamp, Verb, WorkerId, masked};
 
 use crate::shapes;
 
@@ -113,7 +113,7 @@ impl RunEvent {
                 (Verb::Unpause, by) => Cause::Unpaused { by },
             },
         };
-        Self { version: EVENTS_VERSION, entry, at, cause, facts }
+        Self { version: EVENTS_VERSION, entry, at, cause, facts: masked::shown(facts) }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use slackwater_engine::{
     Data, Fact, Failure, FinishedFiring, Question, Run, RunError, RunId, RunStatus, Status, Timestamp, TreeId, Usage,
+    masked,
 };
 use slackwater_frontends::Diagnostic;
 use slackwater_store::BlobId;
@@ -80,8 +81,8 @@ impl Summary {
             dry_run: run.start().dry_run,
             questions: run.questions().take(QUESTIONS_SHOWN).cloned().collect(),
             signals: run.awaited_signals().map(str::to_owned).collect(),
-            result: run.result().clone(),
-            error: run.error().cloned(),
+            result: masked::shown(run.result().clone()),
+            error: masked::shown(run.error().cloned()),
             settled: run.is_settled(),
             holds_worker: run.grants().next().is_some(),
             awaits_worker: run.awaited_scopes().into_iter().map(str::to_owned).collect(),

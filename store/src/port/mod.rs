@@ -16,7 +16,7 @@ pub use self::{
     log::{Log, LogPage},
     queues::{Delivery, MAX_MESSAGE_BYTES, Message, Origin, Queue, Queues, Receipt, VISIBILITY},
     rows::{Expect, Row, RowPage, Rows, Shelf, Traffic},
-    secrets::{BadSecretName, MAX_SECRET_BYTES, SecretName, Secrets},
+    secrets::{BadSecretName, MAX_SECRET_BYTES, SecretName, SecretVariable, Secrets},
     tasks::{Task, Tasks},
 };
 use crate::{Result, StoreError};

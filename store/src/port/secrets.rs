@@ -1,6 +1,6 @@
 //! Values that a run knows only by name.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use async_trait::async_trait;
 use secrecy::SecretString;
@@ -19,6 +19,18 @@ pub trait Secrets: Send + Sync {
     async fn delete(&self, name: &SecretName) -> Result<()>;
     /// Every name, in order. It may lag behind `set` and `delete`.
     async fn names(&self) -> Result<Vec<SecretName>>;
+
+    /// Those of `names` that this process has from its own environment, so that another may have them differently.
+    async fn variables(&self, _names: &[String]) -> Result<BTreeMap<String, SecretVariable>> {
+        Ok(BTreeMap::new())
+    }
+}
+
+pub struct SecretVariable {
+    /// The same for the same value. Without the store's key it tells nothing of it.
+    pub fingerprint: String,
+    /// A secret of that name is stored too.
+    pub overrides: bool,
 }
 
 /// Users' secrets are named like variables. A sensitive answer's name has a dash, so no workflow can spell it.

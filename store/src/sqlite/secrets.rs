@@ -1,7 +1,7 @@
 //! Secrets: from this process's environment, or else from the database, where they stand encrypted.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     env::{self, VarError},
     path::Path,
 };
@@ -19,7 +19,11 @@ use super::{
     files::{self, blocking},
     writer::Needs,
 };
-use crate::{Result, Secrets, StoreError, adapter::limits, port::SecretName};
+use crate::{
+    Result, Secrets, StoreError,
+    adapter::limits,
+    port::{SecretName, SecretVariable},
+};
 
 const VARIABLE_PREFIX: &str = "SLACKWATER_SECRET_";
 
@@ -69,14 +73,38 @@ impl Secrets for SqliteStore {
     }
 
     async fn names(&self) -> Result<Vec<SecretName>> {
-        let stored = |connection: &Connection| {
-            let mut select = connection.prepare_cached("SELECT name FROM secrets")?;
-            select.query_and_then([], |row| Ok(row.get(0)?))?.collect::<Result<BTreeSet<String>>>()
-        };
-        let mut names = self.readers.read(stored).await?;
+        let mut names = self.readers.read(stored_names).await?;
         names.extend(env::vars_os().filter_map(|(key, _)| Some(key.to_str()?.strip_prefix(VARIABLE_PREFIX)?.into())));
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
+
+    async fn variables(&self, names: &[String]) -> Result<BTreeMap<String, SecretVariable>> {
+        let mut values = Vec::new();
+        for name in names.iter().filter_map(|name| name.parse::<SecretName>().ok()) {
+            values.extend(from_environment(&name)?.map(|value| (name.to_string(), value)));
+        }
+        if values.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let home = self.home.clone();
+        let key = blocking(move || {
+            home.write_once(&home.key(), &Key::generate())?;
+            Ok(blake3::derive_key("slackwater secret variables", &files::read(&home.key())?.unwrap_or_default()))
+        });
+        let key = key.await?;
+        let stored = self.readers.read(stored_names).await?;
+        let describe = |(name, value): (String, SecretString)| {
+            let fingerprint = blake3::keyed_hash(&key, value.expose_secret().as_bytes()).to_hex()[..16].to_owned();
+            let overrides = stored.contains(&name);
+            (name, SecretVariable { fingerprint, overrides })
+        };
+        Ok(values.into_iter().map(describe).collect())
+    }
+}
+
+fn stored_names(connection: &Connection) -> Result<BTreeSet<String>> {
+    let mut select = connection.prepare_cached("SELECT name FROM secrets")?;
+    select.query_and_then([], |row| Ok(row.get(0)?))?.collect()
 }
 
 fn from_environment(name: &SecretName) -> Result<Option<SecretString>> {

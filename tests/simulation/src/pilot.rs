@@ -91,9 +91,10 @@ impl Pilot {
         let event =
             |outcome| Event::StepFinished { firing, attempt, epoch, outcome, checkpoint: None, background: false };
         self.run().admit(&Record { at: Timestamp(0), event: event(Outcome::of(Status::Success)) }).ok()?;
-        let config = replaced(&step.config, &[(&secret_placeholder(ANSWER.0), ANSWER.1)]);
+        let [secret, answer] = [SECRET.0, ANSWER.0].map(masked::reference);
+        let config = replaced(&step.config, &[(&secret, SECRET.1), (&answer, ANSWER.1)]);
         let outcome = script::outcome(&Assignment { config, ..step.clone() });
-        Some(event(replaced(&outcome, &[(SECRET.1, "***"), (ANSWER.1, "***")])))
+        Some(event(replaced(&outcome, &[(SECRET.1, &secret), (ANSWER.1, &answer)])))
     }
 
     /// Takes the first option until there is none, and gives the records.
@@ -107,8 +108,10 @@ impl Pilot {
     }
 
     pub fn summary(&self) -> Summary {
-        let hash =
-            |value: &Value| slackwater_store::BlobId::of(value.to_string().as_bytes()).to_string()[..8].to_owned();
+        let hash = |value: &Value| {
+            slackwater_store::BlobId::of(masked::shown(value.clone()).to_string().as_bytes()).to_string()[..8]
+                .to_owned()
+        };
         let describe = |FinishedFiring { node, generation, attempts, outcome, .. }: &FinishedFiring| {
             format!("{node}@{generation} {} after {attempts}: {}", outcome.status, hash(&outcome.output))
         };
@@ -125,5 +128,7 @@ impl Pilot {
 
 fn replaced<T: Serialize + serde::de::DeserializeOwned>(value: &T, swaps: &[(&str, &str)]) -> T {
     let json = serde_json::to_string(value).expect("it came from JSON");
-    serde_json::from_str(&swaps.iter().fold(json, |json, (old, new)| json.replace(old, new))).expect("still JSON")
+    let escaped = |text: &str| text.replace('\\', r"\\");
+    let swapped = swaps.iter().fold(json, |json, (old, new)| json.replace(&escaped(old), &escaped(new)));
+    serde_json::from_str(&swapped).expect("still JSON")
 }

@@ -23,7 +23,8 @@ const ROUTING: &str = "End your reply with one JSON object that says how the wor
 const AGENT: &str = "You are a coding agent, doing one step of an automated workflow. Do the task with your tools, \
     and do not stop half-way. Read a file before you change it, keep changes to what the task needs, and check your \
     work by running it where you can. Nobody is watching, so ask only what you cannot find out or decide. When you \
-    are done, reply without a tool call: that reply is all that later steps learn of your work.";
+    are done, reply without a tool call: that reply is all that later steps learn of your work. \
+    Three stars and a tag in brackets stand for hidden text: copy them exactly, and your tools get that text.";
 
 pub async fn system(
     session: &Session<'_>,

@@ -104,7 +104,7 @@ impl Toolbox {
 
     pub async fn call(&self, step: &Step, call: &Call) -> Result<String, StepError> {
         let tool = self.tools.get(&call.name).ok_or_else(|| fault("that tool cannot be used here"))?;
-        tool.call(step, call.arguments.clone()).await
+        tool.call(step, crate::unmask::arguments(step, call.arguments.clone())?).await
     }
 }
 

@@ -21,7 +21,7 @@ impl Service {
         read: Result<RunObject, ApiError>,
     ) -> Result<RunObject, ApiError> {
         match (read, self.store.stall(run).await?) {
-            (Ok(object), stalled) => Ok(RunObject { stalled, ..object }),
+            (Ok(object), stalled) => Ok(slackwater_engine::masked::shown(RunObject { stalled, ..object })),
             (Err(error), None) => Err(error),
             (Err(error), Some(_)) => Err(ApiError {
                 message: format!("the run is stalled by a dead letter, and {}", error.message),

@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use slackwater_engine::{
-    Event, ForkError, Graph, Keeper, Record, Refusal, RunId, RunStatus, Source, Start, State, TreeId, apply,
-    fork_history,
+    Custody, Event, ForkError, Graph, Keeper, Record, Refusal, RunId, RunStatus, Source, Start, State, TreeId, apply,
+    fork_history, masked,
 };
 use slackwater_frontends::{Diagnostic, Frontends, Input, Launch, Lowered, Purpose};
 use slackwater_functions::Replay;
@@ -29,6 +29,8 @@ pub struct Admission {
     pub executors: Vec<String>,
     /// The step kinds whose models and keys are checked before a run's first step.
     pub model_kinds: Vec<String>,
+    /// The runs that start here stay confined, whichever process drives them later.
+    pub confines: bool,
 }
 
 impl Admission {
@@ -38,6 +40,7 @@ impl Admission {
             passes: Vec::new(),
             executors: vec!["host".into(), "docker".into(), "daytona".into()],
             model_kinds: vec!["prompt".into(), "agent".into()],
+            confines: false,
         }
     }
 
@@ -46,6 +49,10 @@ impl Admission {
         let Some(mut graph) = lowered.graph else { return Err(ApiError::invalid_workflow(lowered.diagnostics)) };
         for pass in &self.passes {
             pass(&mut graph).map_err(|reason| ApiError::invalid("workflow.refused", reason))?;
+        }
+        // Inputs and events are part of the graph.
+        if masked::has_reserved(&graph) {
+            return Err(Refusal::Reserved.into());
         }
         if !request.dry_run {
             self.check_runnable(&graph, request.executor.as_deref().or(graph.executor.as_deref()))?;
@@ -130,9 +137,18 @@ impl Service {
             executor: executor.or_else(|| graph.executor.clone()),
             version: registered.map(|workflow| workflow.version),
             max_cost: request.max_cost.map(cost_limit).transpose()?,
+            custody: self.custody(&graph, Custody::default()).await?,
             ..Start::new(run.clone(), seed, graph)
         };
         Ok(Started { diagnostics, ..self.create(&run, seed, Event::Started(Box::new(start))).await? })
+    }
+
+    /// A retry has the `earlier` run's, but for the secrets that this process's environment sets anew.
+    async fn custody(&self, graph: &Graph, mut earlier: Custody) -> Result<Custody, ApiError> {
+        let variables = self.store.secrets.variables(&graph.secrets).await?;
+        earlier.secret_variables.extend(variables.into_iter().map(|(name, variable)| (name, variable.fingerprint)));
+        earlier.confined |= self.admission.confines;
+        Ok(earlier)
     }
 
     async fn next_number(&self, series: &str) -> Result<u64, ApiError> {
@@ -170,6 +186,7 @@ impl Service {
             by: by.to_owned(),
             retry_of,
             auto_approve: false,
+            custody: self.custody(earlier.graph(), earlier.start().custody.clone()).await?,
             ..earlier.start().clone()
         };
         self.create(&run, seed, Event::Started(Box::new(start))).await

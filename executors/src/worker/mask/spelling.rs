@@ -1,0 +1,111 @@
+//! The ways in which common tools spell a secret.
+
+use base64::{
+    Engine,
+    engine::GeneralPurpose,
+    prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD},
+};
+
+use super::{SHORTEST_PART, plain::Plain};
+
+/// Stored references name a spelling by its position and count its bytes. So add at the end, and change none.
+const SPELLINGS: &[fn(&str) -> String] = &[
+    |secret| secret.trim().to_owned(),
+    json,
+    // JSON in ASCII, as Python writes it.
+    |secret| escape(&json(secret), |c| !c.is_ascii(), utf16_escape),
+    |secret| base64_core(&BASE64_STANDARD_NO_PAD, secret, 0),
+    |secret| base64_core(&BASE64_STANDARD_NO_PAD, secret, 1),
+    |secret| base64_core(&BASE64_STANDARD_NO_PAD, secret, 2),
+    |secret| base64_core(&BASE64_URL_SAFE_NO_PAD, secret, 0),
+    |secret| base64_core(&BASE64_URL_SAFE_NO_PAD, secret, 1),
+    |secret| base64_core(&BASE64_URL_SAFE_NO_PAD, secret, 2),
+    // In a URL: as RFC 3986 has it, as a path, as JavaScript's component, and as Python's and a browser's form.
+    |secret| percent(secret, "-._~"),
+    |secret| percent(secret, "-._~/"),
+    |secret| percent(secret, "-._~!*'()"),
+    |secret| percent(secret, "-._~ ").replace(' ', "+"),
+    |secret| percent(secret, "-._* ").replace(' ', "+"),
+    // As a shell quotes it: for `set -x`, in `$'…'`, for `export -p` and for `printf %q`.
+    |secret| secret.trim().replace('\'', r"'\''"),
+    |secret| backslashed(secret, r"\'").replace('\t', r"\t"),
+    |secret| backslashed(secret, "\\\"$`"),
+    |secret| backslashed(secret, " !\"$&'()*,;<>?[\\]^`{|}"),
+    // As the `set -x` and `set` of dash, and Python's `shlex`, quote it.
+    |secret| secret.trim().replace('\'', r#"'"'"'"#),
+    |secret| secret.trim().bytes().map(|byte| format!("{byte:02x}")).collect(),
+    |secret| secret.trim().bytes().map(|byte| format!("{byte:02X}")).collect(),
+    // In XML, as in a test report.
+    |secret| secret.trim().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
+];
+
+/// One spelling, without its control characters.
+pub(in crate::worker) fn spell(secret: &str, spelling: usize) -> Option<Vec<u8>> {
+    Some(plain(&SPELLINGS.get(spelling)?(secret)))
+}
+
+fn plain(text: &str) -> Vec<u8> {
+    Plain::without_controls(text.as_bytes()).bytes
+}
+
+/// What to search for: each spelling whole and line by line, with its number and the line's offset in it.
+pub(super) fn patterns(secret: &str) -> Vec<(usize, usize, Vec<u8>)> {
+    let mut patterns = Vec::new();
+    let length = secret.trim().len();
+    if length == 0 {
+        return patterns;
+    }
+    for (number, spelling) in SPELLINGS.iter().enumerate() {
+        let text = spelling(secret);
+        // The encodings of a very short secret would turn up in every hash.
+        let is_telling = |pattern: &[u8]| length.min(pattern.len()) >= SHORTEST_PART;
+        let whole = plain(&text);
+        if is_telling(&whole) || number == 0 && !whole.is_empty() {
+            patterns.push((number, 0, whole));
+        }
+        let mut offset = 0;
+        for line in text.lines().map(plain).filter(|_| text.contains('\n')) {
+            let indent = line.len() - line.trim_ascii_start().len();
+            if is_telling(line.trim_ascii()) {
+                patterns.push((number, offset + indent, line.trim_ascii().to_vec()));
+            }
+            offset += line.len();
+        }
+    }
+    patterns
+}
+
+fn json(secret: &str) -> String {
+    let quoted = serde_json::Value::from(secret.trim()).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn escape(text: &str, is_special: impl Fn(char) -> bool, escaped: impl Fn(char) -> String) -> String {
+    let mut spelled = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_special(character) { spelled += &escaped(character) } else { spelled.push(character) }
+    }
+    spelled
+}
+
+fn utf16_escape(character: char) -> String {
+    character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+}
+
+fn percent(secret: &str, kept: &str) -> String {
+    let encoded = |character: char| character.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect();
+    escape(secret.trim(), |character| !character.is_ascii_alphanumeric() && !kept.contains(character), encoded)
+}
+
+fn backslashed(secret: &str, special: &str) -> String {
+    escape(secret.trim(), |character| special.contains(character), |character| format!("\\{character}"))
+}
+
+/// The Base64 characters that depend on the secret alone, when `offset` other bytes of its group come before it.
+fn base64_core(alphabet: &GeneralPurpose, secret: &str, offset: usize) -> String {
+    let secret = secret.trim();
+    let encoded = alphabet.encode([&[0; 2][..offset], secret.as_bytes()].concat());
+    let first = (offset * 8).div_ceil(6);
+    let end = (offset + secret.len()) * 8 / 6;
+    encoded.get(first..end).unwrap_or_default().to_owned()
+}
