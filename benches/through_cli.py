@@ -50,7 +50,7 @@ def shell_steps(project: Project) -> dict[str, float]:
 
 def idle_server(project: Project) -> dict[str, float]:
     """Two seconds after it has finished a run of one step."""
-    create = [project.binary, "token", "create", "bench"]
+    create = [project.binary, "token", "create", "bench", "--allow", "admin"]
     token = subprocess.run(create, env=project.env, check=True, capture_output=True, text=True).stdout.strip()
     serve = [project.binary, "serve", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(serve, env=project.env, stderr=subprocess.PIPE, text=True) as server:

@@ -19,7 +19,7 @@ bursts=$!
 serve() {
   stop
   export SLACKWATER_HOME=$folder/$1
-  token=$("$SLACKWATER" token create fuzz)
+  token=$("$SLACKWATER" token create fuzz --allow admin)
   "$SLACKWATER" serve --listen 127.0.0.1:0 2>"$folder/$1.log" &
   server=$!
   until url=$(grep -so 'http://.*' "$folder/$1.log"); do

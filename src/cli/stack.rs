@@ -128,7 +128,7 @@ async fn deploy(stack: &Stack, code: &Code, settings: &[(String, String)]) -> Re
         say("Keep the token: it cannot be shown again.");
     } else {
         service.store().post_revival().await?;
-        say(format_args!("For a new token: slackwater token create NAME --stack {}", stack.names.stack));
+        say(format_args!("For a new token: slackwater token create NAME --allow admin --stack {}", stack.names.stack));
     }
     Ok(())
 }

@@ -82,7 +82,7 @@ fn a_reader_that_stops_early_is_no_error() {
 fn the_api_is_closed_without_a_valid_token() {
     let Some(desk) = Desk::hosted() else { return };
     desk.write("w.yml", "nodes: { a: { step: noop } }");
-    for command in ["list", "run w.yml", "inspect ID", "secret list", "token create mine"] {
+    for command in ["list", "run w.yml", "inspect ID", "secret list", "token create mine --allow read"] {
         Ran::of(desk.command(command).env("SLACKWATER_TOKEN", "sw_guess")).exits(2).says("not valid");
     }
     Ran::of(desk.command("list").env_remove("SLACKWATER_TOKEN")).exits(2).says("SLACKWATER_TOKEN");

@@ -18,7 +18,7 @@ function signInPage() {
   const token = h("input", { type: "password", name: "token", autocomplete: "off", required: true, placeholder: "sw_…" });
   const fault = h("p.fault", { role: "alert" });
   const onsubmit = action(() => signIn(token.value.trim()), (error) => fill(fault, error.message));
-  const hint = h("p.quiet", "Make one with ", h("code", "slackwater token create NAME"));
+  const hint = h("p.quiet", "Make one with ", h("code", "slackwater token create NAME --allow RIGHT,…"));
   const form = h("form.card", { onsubmit }, h("h1.brand", brand()), field("API token", token), fault, h("button.primary", "Sign in"), hint);
   fill(app, h("main.sign-in", form));
   token.focus();

@@ -44,7 +44,7 @@ pub async fn run(Args { listen, hosts, rate }: Args) -> Result<(), Failure> {
         say("Other machines can reach this address, and it has no TLS: put a proxy that does before it.");
     }
     if slackwater.tokens().await?.is_empty() {
-        say("There is no token yet. Make one with: slackwater token create NAME");
+        say("There is no token yet. Make one with: slackwater token create NAME --allow admin");
     }
     let options = Options { hosts: Some(hosts), rate: Rate::InProcess(rate), ..Options::local() };
     let served = tokio::select! {

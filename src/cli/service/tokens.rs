@@ -6,7 +6,7 @@ use slackwater::api::{NewToken, Right, Tokens};
 
 use super::{ListArgs, words};
 use crate::cli::{
-    exit::Failure,
+    exit::{Failure, say},
     session,
     words::{TO_THE_SECOND, moment},
 };
@@ -27,8 +27,9 @@ enum Command {
     Create {
         /// Goes on record for whatever is done with it
         name: String,
-        /// Its rights: read, files, start, start:WORKFLOW, answer, control, run or admin
-        #[arg(long, value_name = "RIGHT", value_delimiter = ',', default_value = "admin")]
+        /// Its rights: read, files, start, start:WORKFLOW, answer, control, run or admin. Unless SLACKWATER_URL
+        /// is used, the default is admin
+        #[arg(long, value_name = "RIGHT", value_delimiter = ',')]
         allow: Vec<Right>,
     },
     /// List the tokens
@@ -46,12 +47,23 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         let service = slackwater::api::Service::standard(slackwater_store_aws::connect(&stack).await?);
         return manage(&service.session(&stack), args.command).await;
     }
+    if matches!(&args.command, Command::Create { allow, .. } if allow.is_empty())
+        && session::variable("SLACKWATER_URL").is_some()
+    {
+        let hint = "give --allow with some of read, files, start, start:WORKFLOW, answer, control, run and admin";
+        return Err(Failure::refused("the token has no rights").hint(hint));
+    }
     manage(session::open()?.api(), args.command).await
 }
 
 async fn manage(api: &dyn Tokens, command: Command) -> Result<(), Failure> {
     match command {
-        Command::Create { name, allow } => {
+        Command::Create { name, mut allow } => {
+            // Whoever can open the store itself has every right already, and needs a first token to use them.
+            if allow.is_empty() {
+                say("The token has every right. Give --allow for one with fewer.");
+                allow.push(Right::Admin);
+            }
             writeln!(io::stdout(), "{}", api.create_token(NewToken { name, rights: allow }).await?.token)?;
         }
         Command::List(list) => list.print(api.tokens().await?, ["ID", "NAME", "RIGHTS", "MADE"], |token| {

@@ -57,12 +57,13 @@ impl Store {
         self.all_rows(Shelf::Tokens, TOKENS).await?.iter().map(read_token).collect()
     }
 
+    pub async fn has_token(&self, id: &str) -> Result<bool> {
+        Ok(self.token_with_id(id).await?.is_some())
+    }
+
     /// Gives whether there was such a token.
     pub async fn revoke_token(&self, id: &str) -> Result<bool> {
-        if id.len() != ID_DIGITS {
-            return Ok(false);
-        }
-        let Some(row) = self.rows.list(Shelf::Tokens, TOKENS, id, None, 1).await?.rows.pop() else { return Ok(false) };
+        let Some(row) = self.token_with_id(id).await? else { return Ok(false) };
         self.rows.delete(Shelf::Tokens, TOKENS, &row.key).await.map(|()| true)
     }
 
@@ -85,6 +86,13 @@ impl Store {
 
     pub async fn sign_out(&self, secret: &str) -> Result<()> {
         self.rows.delete(Shelf::Tokens, SIGN_INS, &key(secret)).await
+    }
+
+    async fn token_with_id(&self, id: &str) -> Result<Option<Row>> {
+        if id.len() != ID_DIGITS {
+            return Ok(None);
+        }
+        Ok(self.rows.list(Shelf::Tokens, TOKENS, id, None, 1).await?.rows.pop())
     }
 
     async fn token_at(&self, key: &str) -> Result<Option<TokenRow>> {

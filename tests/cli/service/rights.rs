@@ -119,6 +119,7 @@ fn tokens_are_made_listed_and_revoked_from_the_command_line() {
         read().is(200);
         server.cli("token list").exits(0).says("read,start:deploy").never_says(&token[3..]);
         server.cli("token create ID --allow write").exits(2).says("a right is read, files");
+        server.cli("token create ID").exits(2).says("give --allow");
         server.cli("token revoke ID").exits(0);
         read().refuses(401, "token.invalid");
         server.cli("token revoke ID").exits(2).says("no token has");

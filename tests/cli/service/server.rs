@@ -37,7 +37,7 @@ pub struct Reply {
 impl Server {
     pub fn local(flags: &str) -> Self {
         let desk = Desk::embedded();
-        let token = desk.ok("token create tester").out.trim().to_owned();
+        let token = desk.ok("token create tester --allow admin").out.trim().to_owned();
         let mut server = Self { name: desk.id(), desk, url: String::new(), token, process: None };
         server.start(flags);
         server

@@ -81,7 +81,7 @@ pub(super) async fn pass(
             return Err(ApiError::new(ErrorKind::Forbidden, "token.forbidden", message));
         }
         let key = idempotency_key(request.headers())?.map(|key| digest(&[&token.id, key]));
-        request.extensions_mut().insert(front.service.session(&token.name).with_key(key));
+        request.extensions_mut().insert(front.service.session(&token.name).with_token(&token.id, key));
         request.extensions_mut().insert(token);
     }
     // The route and not the path, which for a callback holds a secret.

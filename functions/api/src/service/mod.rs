@@ -71,7 +71,7 @@ impl Service {
 
     /// The service as one caller uses it. What they do goes on record under this name.
     pub fn session(self: &Arc<Self>, by: &str) -> Session {
-        Session { service: self.clone(), by: by.to_owned(), key: None }
+        Session { service: self.clone(), by: by.to_owned(), token: None, key: None }
     }
 
     pub fn store(&self) -> &Store {
@@ -87,13 +87,15 @@ impl Service {
 pub struct Session {
     service: Arc<Service>,
     by: String,
+    /// The id of the caller's token, if they needed one.
+    token: Option<String>,
     /// The request's idempotency key, made unique to its token.
     key: Option<String>,
 }
 
 impl Session {
-    pub(crate) fn with_key(self, key: Option<String>) -> Self {
-        Self { key, ..self }
+    pub(crate) fn with_token(self, token: &str, key: Option<String>) -> Self {
+        Self { token: Some(token.to_owned()), key, ..self }
     }
 
     pub(crate) fn has_key(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What tokens see, and how long what they made lasts.
 
 use super::*;
-use crate::service::server::send;
+use crate::service::server::{ASKS, send};
 
 #[test]
 fn a_graph_has_its_workflows_text_only_for_a_token_that_may_read_files() {
@@ -30,5 +30,24 @@ nodes:
         let mut draw = server.desk.command(&format!("graph {run}"));
         server.point(&mut draw);
         crate::desk::Ran::of(draw.env("SLACKWATER_TOKEN", &read)).exits(0).says("digraph");
+    }
+}
+
+#[test]
+fn a_callback_ends_with_the_token_that_made_it() {
+    for server in Server::both() {
+        server.push(ASKS);
+        let run = server.run(json!({}));
+        server.reach(&run, "waiting");
+        let tokens = [(); 2].map(|()| server.token_for(&["answer"]));
+        let [revoked, kept] = tokens.each_ref().map(|token| {
+            let request = server.anonymous(&format!("POST /runs/{run}/callbacks")).bearer_auth(text(&token["token"]));
+            format!("POST {}", text(&send(request.json(&json!({}))).is(201)["path"]))
+        });
+        send(server.request(&format!("DELETE /tokens/{}", text(&tokens[0]["id"])))).is(204);
+        let answer = |line: &str| send(server.anonymous(line).json(&json!({ "value": "ship" })));
+        answer(&revoked).refuses(404, "callback.not_found");
+        server.reach(&run, "waiting");
+        answer(&kept).is(204);
     }
 }

@@ -10,7 +10,7 @@ use slackwater_store::{
 };
 
 use crate::{
-    ApiError, Callback, Control, ErrorKind, NewCallback, Service,
+    ApiError, Callback, Control, ErrorKind, NewCallback, Service, Session,
     service::{control::find_question, digest},
 };
 
@@ -25,6 +25,9 @@ struct Stored {
     /// Tells its run from a later one under the same id.
     run_started_at: Timestamp,
     by: String,
+    /// The id of the token that made it, which it does not outlive.
+    #[serde(default)]
+    token: Option<String>,
     expires_at: Timestamp,
     /// A digest of the body that is using it. Only that body may try again.
     claim: Option<String>,
@@ -38,7 +41,11 @@ enum Target {
 }
 
 fn gone() -> ApiError {
-    ApiError::new(ErrorKind::NotFound, "callback.not_found", "there is no such callback, or it was used or has expired")
+    ApiError::new(
+        ErrorKind::NotFound,
+        "callback.not_found",
+        "there is no such callback, or it is used, expired or revoked",
+    )
 }
 
 impl Target {
@@ -55,7 +62,12 @@ impl Target {
 }
 
 impl Service {
-    pub(super) async fn create_callback(&self, run: &RunId, new: NewCallback, by: &str) -> Result<Callback, ApiError> {
+    pub(super) async fn create_callback(
+        &self,
+        run: &RunId,
+        new: NewCallback,
+        caller: &Session,
+    ) -> Result<Callback, ApiError> {
         let life = new.expires_in.map_or(USUAL_LIFE, |seconds| Millis(seconds.saturating_mul(1000)));
         if !(Millis(1)..=LONGEST_LIFE).contains(&life) {
             return Err(ApiError::invalid("request.invalid", "a callback lasts from a second to 30 days"));
@@ -73,7 +85,8 @@ impl Service {
         };
         let (secret, expires_at) = (self.store.clock.unique_id(), self.store.clock.now() + life);
         let run_started_at = self.look(run, |run, _| run.started_at()).await?;
-        let stored = Stored { target, run_started_at, by: format!("a callback from {by}"), expires_at, claim: None };
+        let by = format!("a callback from {}", caller.by);
+        let stored = Stored { target, run_started_at, by, token: caller.token.clone(), expires_at, claim: None };
         let _ = self.store.register(&registry_of(run), &digest(&[&secret]), &stored, Expect::Anything).await?;
         Ok(Callback { path: format!("/v1/runs/{run}/callbacks/{secret}"), expires_at })
     }
@@ -84,6 +97,11 @@ impl Service {
         let Registered { value: mut stored, unchanged } =
             found.filter(|row| store.clock.now() < row.value.expires_at).ok_or_else(gone)?;
         if self.advancer.read(run, |run| run.started_at()).await? != Some(stored.run_started_at) {
+            return Err(gone());
+        }
+        if let Some(token) = &stored.token
+            && !store.has_token(token).await?
+        {
             return Err(gone());
         }
         // With the secret in it, the digest gives no way to guess a sensitive answer.

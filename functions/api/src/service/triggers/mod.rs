@@ -69,6 +69,6 @@ impl Triggers for Session {
     }
 
     async fn create_callback(&self, run: &RunId, request: NewCallback) -> Result<Callback, ApiError> {
-        self.service.create_callback(run, request, &self.by).await
+        self.service.create_callback(run, request, self).await
     }
 }
