@@ -25,6 +25,7 @@ FAULTS = {
     "dot.terminal_node",
     "dot.dead_end",
     "dot.command_requires_script",
+    "dot.backend_valid",
 }
 # By a part of its path, each invalid pipeline's cause; None where it breaks only its own engine's rules.
 CAUSES: dict[str, str | None] = {

@@ -1,12 +1,13 @@
 //! The config of a `prompt` or an `agent` step, as the formats lower to it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use slackwater_engine::Millis;
+use slackwater_executors::executor::subfolder::Subfolder;
 use slackwater_executors::step::{
-    StepError,
+    Step, StepError,
     command::{directive::Schema, stage_folder::StageFolder},
     hooks::Hooks,
     script::EnvSpec,
@@ -22,6 +23,8 @@ pub struct Config {
     #[serde(flatten)]
     pub choice: Choice,
     pub max_tokens: Option<u32>,
+    /// A reply that ends at the limit of tokens fails the step.
+    pub whole_reply: bool,
     pub max_turns: Option<u32>,
     pub output_schema: Option<Schema>,
     pub output_retries: Option<u32>,
@@ -41,6 +44,9 @@ pub struct Config {
 
     /// A pipeline's stage: its reply goes into the context, and may hold a routing directive. The rest is for these.
     pub stage: Option<String>,
+    pub outcomes: Option<Vec<String>>,
+    /// The folder of the workspace that its tools work in.
+    pub cwd: Option<String>,
     pub goal: String,
     pub fidelity: Option<Fidelity>,
     pub stages: Option<Map<String, Value>>,
@@ -109,6 +115,14 @@ impl Config {
     /// The thread that the step goes on with and keeps.
     pub fn thread(&self) -> Option<&str> {
         self.thread.as_deref().filter(|_| self.fidelity.is_none_or(|fidelity| fidelity == Fidelity::Full))
+    }
+
+    /// The step as the agent's tools see it.
+    pub fn at_work(&self, mut step: Step) -> Step {
+        if let Some(cwd) = &self.cwd {
+            step.sandbox = Arc::new(Subfolder::new(step.sandbox, cwd));
+        }
+        step
     }
 
     pub fn output_retries(&self) -> u32 {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use slackwater_engine::Outcome;
 use slackwater_executors::step::{
     StepError,
-    command::directive::objects,
+    command::directive::{Piece, pieces},
     hooks::{Hooks, Judge, ModelHook},
 };
 
@@ -48,6 +48,7 @@ pub async fn before_tool(session: &Session<'_>, config: &Config, call: &Call) ->
     blocked.map_or(Ok(()), |reason| Err(fault(reason)))
 }
 
+/// A block takes the place of the call's result.
 pub async fn after_tool(
     session: &Session<'_>,
     config: &Config,
@@ -60,7 +61,17 @@ pub async fn after_tool(
         Err(StepError::Failed { message, .. }) => ("post_tool_use_failure", ("error_message", message.as_str())),
         Err(StepError::Store(_)) => return Ok(()),
     };
-    hooks.for_tool(&session.aside(true), Some(session), event, about(session, call, Some(told))).await.map(drop)
+    let blocked = hooks.for_tool(&session.aside(true), Some(session), event, about(session, call, Some(told))).await?;
+    blocked.map_or(Ok(()), |reason| Err(fault(reason)))
+}
+
+/// The last verdict, unless that one is malformed.
+fn verdict_in(reply: &str) -> Option<Value> {
+    let attempts = pieces(reply).filter_map(|piece| match piece {
+        Piece::Object(verdict) => verdict.get("ok").is_some().then_some(verdict),
+        Piece::Other(text) => ["\"ok\":", "'ok':", "{ok:"].iter().any(|key| text.contains(key)).then_some(Value::Null),
+    });
+    attempts.last().filter(|verdict| verdict["ok"].is_boolean())
 }
 
 #[async_trait]
@@ -79,9 +90,11 @@ impl Judge for Session<'_> {
             let request =
                 Request { system: VERDICT, messages: talk.messages(), tools: &toolbox.specs, ..Request::default() };
             let reply = chain.call(self, request).await?;
+            if reply.truncated {
+                return Err(fault("the model's reply was cut off at the limit of output tokens"));
+            }
             if reply.calls.is_empty() {
-                let verdict = objects(&reply.text).filter(|verdict| verdict["ok"].is_boolean()).last();
-                let verdict = verdict.ok_or_else(|| fault("the model gave no verdict"))?;
+                let verdict = verdict_in(&reply.text).ok_or_else(|| fault("the model gave no verdict"))?;
                 return Ok((verdict["ok"] == false).then(|| verdict["reason"].as_str().unwrap_or("it said no").into()));
             }
             talk.push(Message::Reply(reply));

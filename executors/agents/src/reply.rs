@@ -2,9 +2,12 @@
 
 use serde_json::{Map, Value, json};
 use slackwater_engine::{Outcome, Status};
-use slackwater_executors::step::command::directive::{BAD_OUTPUT, Schema, broken_directive, is_directive, objects};
+use slackwater_executors::step::command::directive::{BAD_OUTPUT, Schema, Stage};
 
 use crate::config::Config;
+
+/// The class of a reply that ended at the limit of output tokens.
+pub const CUT_OFF: &str = "truncated";
 
 /// What is wrong with a reply that misses its schema, and the message that asks for another.
 pub struct Misfit {
@@ -23,18 +26,19 @@ pub fn judge(
     let is_misfit = |outcome: &Outcome| outcome.failure.as_ref().is_some_and(|failure| failure.class == BAD_OUTPUT);
     let texts = [text, status_file];
     // A stage need not give a directive, but one that cannot be read may have been meant to report a failure.
-    let directs = || texts.into_iter().flat_map(objects).any(|object| is_directive(&object));
+    let has_own_file = config.folder.is_some() && !status_file.is_empty();
+    let directs = || has_own_file || texts.iter().any(|text| Schema::routing().last_in(text).is_some());
+    let whose = Stage { id: stage, outcomes: config.outcomes.as_deref() };
     let mut outcome = match &config.output_schema {
-        Some(schema) => schema.read(&texts, stage, &mut output),
-        None if config.stage.is_none() => Outcome::of(Status::Success),
-        None if let Some(failure) = broken_directive(text) => failure,
-        None if directs() => Schema::routing().read(&texts, stage, &mut output),
+        Some(schema) => schema.read(&texts, whose, &mut output),
+        None if config.stage.is_some() && directs() => Schema::routing().read(&texts, whose, &mut output),
         None => Outcome::of(Status::Success),
     };
     output.insert("text".into(), text.into());
     if config.stage.is_some() {
         outcome.context.insert(format!("response.{stage}"), text.into());
         outcome.context.insert("last_response".into(), text.chars().take(200).collect::<String>().into());
+        outcome.context.insert("internal.last_responder".into(), stage.into());
     } else {
         output.extend(outcome.context.remove("output.").map(|value| ("json".to_owned(), value)));
     }

@@ -1,14 +1,18 @@
 //! The files in which a stage's agent may leave its routing directive.
 
+use slackwater_executors::executor::{Sandbox, subfolder::Subfolder};
 use slackwater_executors::step::{
     StepError,
-    command::stage_folder::{self, STATUS_BYTES, StageFolder},
+    command::{
+        bad_cwd,
+        stage_folder::{self, STATUS_BYTES, StageFolder},
+    },
     script::EnvPart,
 };
 
 use crate::{config::Config, session::Session, text::of_file, tools::shell};
 
-/// In the workspace's root, where earlier stages and other branches write it too.
+/// In the folder that the agent works in, where earlier stages and other branches write it too.
 const SHARED: &str = "status.json";
 
 /// The shared file as it is at one moment. The time tells a write of the same text from none.
@@ -24,6 +28,11 @@ pub async fn equip(session: &Session<'_>, config: &mut Config) -> Result<(), Ste
     let ids = stage_folder::id_variables(session.step, stage);
     config.folder = if config.stage_folder { Some(StageFolder::make(session.step).await?) } else { None };
     let mut told = Vec::from_iter(config.system.take());
+    if let Some(cwd) = &config.cwd {
+        let folder = Subfolder::new(session.step.sandbox.clone(), cwd);
+        folder.check().await.map_err(bad_cwd)?;
+        told.push(format!("For this task, commands start in {}, and paths are relative to that.", folder.cwd()));
+    }
     for (name, value) in ids.into_iter().chain(config.folder.iter().flat_map(StageFolder::variables)) {
         told.extend(config.prompt.contains(&name).then(|| format!("In your task, ${name} stands for {value}")));
         config.env.insert(name, vec![EnvPart::Text(value)]);
@@ -42,9 +51,10 @@ pub async fn sight(session: &Session<'_>, config: &Config) -> Result<Option<Sigh
     if config.stage.is_none() {
         return Ok(None);
     }
-    let stamp = shell::run(&session.aside(false), &format!("stat -c %y {SHARED}"), &[]).await?;
+    let step = config.at_work(session.aside(false));
+    let stamp = shell::run(&step, &format!("stat -c %y {SHARED}"), &[]).await?;
     // One that is too large, or no file, is the project's own and no directive.
-    let text = match session.step.sandbox.read_file(SHARED, STATUS_BYTES).await.map_err(StepError::from) {
+    let text = match step.sandbox.read_file(SHARED, STATUS_BYTES).await.map_err(StepError::from) {
         Err(StepError::Failed { .. }) => None,
         read => read?.map(|bytes| of_file(&bytes)),
     };

@@ -19,7 +19,7 @@ pub struct Confined {
 }
 
 impl Confined {
-    /// The path is absolute, or relative to the workspace.
+    /// The path is absolute, or relative to the sandbox's `cwd`.
     pub fn new(sandbox: &dyn Sandbox, path: &str) -> Result<Self> {
         if path.contains('\0') {
             return Err(ExecutorError::Failed(format!("{path:?} cannot be the name of a file")));
@@ -33,8 +33,9 @@ impl Confined {
             };
             return Ok(Self { base: sandbox.scratch().into(), own, rest: rest.into() });
         }
-        let rest = if path.starts_with('/') { below(sandbox.workspace(), path) } else { Some(path) };
-        Ok(Self { base: sandbox.workspace().into(), own: None, rest: rest.ok_or_else(|| outside(path))?.into() })
+        let absolute = if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", sandbox.cwd()) };
+        let rest = below(sandbox.workspace(), &absolute).ok_or_else(|| outside(path))?;
+        Ok(Self { base: sandbox.workspace().into(), own: None, rest: rest.into() })
     }
 
     pub fn root(&self) -> String {

@@ -9,6 +9,7 @@ mod labels;
 pub(crate) mod none;
 mod remote;
 pub mod settings;
+pub mod subfolder;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -109,6 +110,11 @@ pub trait Sandbox: Send + Sync {
     /// The workspace's absolute path, as its processes see it.
     fn workspace(&self) -> &str;
 
+    /// Where processes start, and what relative paths are relative to.
+    fn cwd(&self) -> &str {
+        self.workspace()
+    }
+
     /// A folder for scripts and the like. It is outside the workspace, private, and gone after `close`.
     /// The folder above it is the scope's too.
     fn scratch(&self) -> &str;
@@ -189,7 +195,7 @@ pub struct Command {
 }
 
 /// Linux's bound on one `NAME=value` with its NUL, kept everywhere so that a workflow behaves the same.
-const VARIABLE_BYTES: usize = 128 << 10;
+pub(crate) const VARIABLE_BYTES: usize = 128 << 10;
 
 fn check_variable(name: &str, value: &str) -> Result<()> {
     if name.is_empty() || name.contains(['=', '\0']) {

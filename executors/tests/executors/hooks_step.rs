@@ -23,7 +23,9 @@ fn with(mut hook: Value, key: &str, value: impl Into<Value>) -> Value {
 
 async fn decide(bench: &Bench, hooks: &[Value]) -> Value {
     let context = json!({"node_id": "build", "workflow_name": "ci", "status": null});
-    Value::clone(&bench.run_kind("hooks", json!({"hooks": hooks, "context": context})).await.output)
+    Value::clone(
+        &bench.run_kind("hooks", json!({"hooks": hooks, "context": context, "fail_closed": true})).await.output,
+    )
 }
 
 #[tokio::test]
@@ -47,6 +49,13 @@ async fn a_command_decides_by_its_status_and_its_output() {
         (skip, "skip"),
         (&format!("{skip}; exit 2"), "skip"),
         (&format!("{skip}; exit 1"), "block"),
+        (&format!("seq 100000; {skip}; echo '{{\"took\": 1}}'"), "skip"),
+        ("cat", "proceed"),
+        (r#"echo '{"decision": "deny"}'"#, "block"),
+        (r#"echo '{"decision": "proceed"} {"decision": "block",}'"#, "block"),
+        (r#"echo {"decision": "block"}"#, "block"),
+        (r#"echo '{"ok": false}'"#, "block"),
+        (r#"echo '{"decision": "override", "edge_to": "b"}'"#, "block"),
     ] {
         assert_eq!(decide(&bench, &[script(text)]).await["decision"], decision, "{text}");
     }
@@ -59,6 +68,7 @@ async fn a_block_outranks_the_first_other_decision_and_ends_the_sequence() {
     let bench = Bench::new().await;
     let (redirect, skip) =
         (script(r#"echo '{"decision": "override", "edge_to": "b"}'"#), script(r#"echo '{"decision": "skip"}'"#));
+    let redirect = with(redirect, "event", "edge_selected");
     let advisory = with(script("exit 1"), "blocking", false);
     assert_eq!(
         decide(&bench, &[advisory, redirect, skip.clone()]).await,
@@ -94,8 +104,16 @@ async fn an_endpoint_gets_the_event_and_only_a_good_answer_counts() {
             && request.contains(r#""node_id":"build""#)
     );
     assert!(!request.to_lowercase().contains("slackwater_"));
-    for (status, body) in [("200 OK", "thanks"), ("500 Oops", block), ("307 Moved", block)] {
-        assert_eq!(call(status, body).await.0["decision"], "proceed", "{status}");
+    let proceed = r#"{"decision": "proceed"}"#;
+    for (status, body, decision) in [
+        ("200 OK", proceed, "proceed"),
+        ("202 Accepted", "", "proceed"),
+        ("200 OK", "<html>Log in</html>", "block"),
+        ("200 OK", r#"{"decision": "deny"}"#, "block"),
+        ("500 Oops", proceed, "block"),
+        ("307 Moved", "", "block"),
+    ] {
+        assert_eq!(call(status, body).await.0["decision"], decision, "{status} {body}");
     }
 }
 
@@ -107,6 +125,9 @@ async fn an_endpoint_is_never_called_without_its_secret() {
     assert_eq!(decide(&bench, &[unset]).await["decision"], "block");
 
     let silent = with(hook("http", json!({"url": url, "verify": true, "headers": {}})), "timeout", 50);
-    assert_eq!(decide(&bench, &[silent]).await["decision"], "proceed");
+    assert_eq!(decide(&bench, std::slice::from_ref(&silent)).await["decision"], "block");
     assert!(bench.take_log().contains("got no answer"));
+
+    let as_version_0_1_stored_it = json!({"hooks": [silent], "context": {}});
+    assert_eq!(bench.run_kind("hooks", as_version_0_1_stored_it).await.output["decision"], "proceed");
 }

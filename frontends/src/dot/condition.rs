@@ -93,12 +93,32 @@ impl Condition {
         };
         self.0.iter().all(|clauses| clauses.iter().any(failure))
     }
+
+    /// The alternatives that would hold because a gate got no yes, and not merely while it did.
+    pub fn about_failure(&self) -> Option<Self> {
+        let asks_for_it = |clause: &Clause| match clause.name() {
+            "outcome" => !clause.negated || matches!(clause.outcome(), Some(SUCCEEDED) | None),
+            "stack.child.status" | "stack.child.outcome" => clause.test != Test::Truthy,
+            "failure_class" => !clause.negated || clause.value.is_empty(),
+            "preferred_label" | "human.gate.selected" | "human.gate.label" => {
+                !clause.negated && clause.test != Test::Truthy
+            }
+            _ => false,
+        };
+        let alternatives: Vec<_> = self.0.iter().filter(|clauses| clauses.iter().any(asks_for_it)).cloned().collect();
+        (!alternatives.is_empty()).then_some(Self(alternatives))
+    }
 }
 
 impl Clause {
     /// The key without `context.`.
     pub fn name(&self) -> &str {
         self.key.strip_prefix("context.").unwrap_or(&self.key)
+    }
+
+    /// Whether it looks at how the stage, or its child, ended.
+    pub fn reads_outcome(&self) -> bool {
+        matches!(self.name(), "outcome" | "failure_class" | "stack.child.status" | "stack.child.outcome")
     }
 
     /// The outcome that it compares with, if it is such a clause.
@@ -147,7 +167,13 @@ impl Clause {
             _ if value.is_empty() => return Err(format!("nothing says what to compare `{key}` with")),
             Test::Contains => {}
             Test::Matches => drop(Regex::new(value).map_err(|error| format!("`{value}` is no pattern: {error}"))?),
-            _ if value.parse().is_ok_and(f64::is_finite) => {}
+            _ if value.parse::<i64>().is_ok() => {}
+            _ if value.parse().is_ok_and(f64::is_finite) => {
+                let digits = value.split(['e', 'E']).next().unwrap_or_default().replace(['.', '-', '+'], "");
+                if digits.trim_matches('0').len() > f64::DIGITS as usize {
+                    return Err(format!("`{value}` has more digits than can be compared exactly"));
+                }
+            }
             _ => return Err(format!("`{key}` can only be ordered against a number, not `{value}`")),
         }
         Ok(self)

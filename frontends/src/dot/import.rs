@@ -3,12 +3,14 @@
 use super::{
     kind::Kind,
     pipeline::{Attribute, Attributes, Edge, Pipeline, RETRY_TARGETS, Stage, StageId, class_of},
-    vocabulary::is_decoration,
+    vocabulary::{GRAPH, is_decoration},
 };
-use crate::Diagnostics;
+use crate::{Diagnostics, Severity};
 
 /// What a placeholder hands down to the imported stages that do not say otherwise.
-const INHERITED: [&str; 10] = [
+const INHERITED: [&str; 12] = [
+    "cwd",
+    "allowed_tools",
     "model",
     "provider",
     "reasoning_effort",
@@ -88,9 +90,19 @@ fn fits(host: &Pipeline, placeholder: &Stage, imported: &Pipeline, diagnostics: 
             diagnostics.error(attribute.key.site(), "dot.import_error", message, "set it in the imported file");
         }
     }
-    for (name, attribute) in imported.attributes.iter().filter(|(name, _)| *name != "goal" && !is_decoration(name)) {
+    // A file that also runs by itself repeats what the importing graph says.
+    let is_lost = |name: &str| imported.attributes.text(name) != host.attributes.text(name);
+    let settings = imported.attributes.iter().filter(|(name, _)| *name != "goal" && !is_decoration(name));
+    for (name, attribute) in settings.filter(|(name, _)| is_lost(name)) {
         let message = format!("an imported graph's `{name}` has no effect");
-        diagnostics.warning(attribute.key.site(), "dot.inert_attribute", message, "set it on the importing graph");
+        let severity = if GRAPH.iter().any(|term| term.name == name) { Severity::Error } else { Severity::Warning };
+        diagnostics.report(
+            severity,
+            attribute.key.site(),
+            "dot.inert_attribute",
+            message,
+            "set it on the importing graph",
+        );
     }
     let mut ids = imported.stages.keys().map(|id| format!("{}.{id}", placeholder.id));
     let taken = ids.find(|id| host.stages.contains_key(id));

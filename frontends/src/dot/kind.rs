@@ -39,6 +39,11 @@ impl Kind {
         KINDS.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(shape)).map(|(kind, ..)| *kind)
     }
 
+    /// The kind that has this type.
+    pub fn named(name: &str) -> Option<Self> {
+        KINDS.iter().find(|(.., types)| types.contains(&name)).map(|(kind, ..)| *kind)
+    }
+
     pub fn shapes() -> impl Iterator<Item = &'static str> {
         KINDS.iter().map(|(_, shape, _)| *shape)
     }
@@ -62,8 +67,7 @@ impl Kind {
     fn of(stage: &Stage) -> Self {
         let attributes = &stage.attributes;
         if let Some(name) = attributes.word("type") {
-            let known = KINDS.iter().find(|(.., types)| types.contains(&name.as_str()));
-            return known.map_or(Self::Custom, |(kind, ..)| *kind);
+            return Self::named(&name).unwrap_or(Self::Custom);
         }
         match (attributes.word("node_type").as_deref(), attributes.text("shape")) {
             (Some("start"), _) => Self::Start,

@@ -10,10 +10,10 @@ use super::{
     import,
     kind::{self, Kind},
     limits::{EDGES, FILE_DEPTH},
-    lint,
+    lint::{self, Surroundings},
     pipeline::{Attribute, Content, Origin, Pipeline, Stage},
     reader::{Reader, upwards},
-    settings::Settings,
+    settings::{Settings, layers},
     stylesheet, syntax,
     text::{Values, attribute, parts, script, template},
 };
@@ -22,7 +22,7 @@ use crate::{Diagnostics, ModelNames, Source};
 pub struct Loader<'a, 'b> {
     pub reader: &'a mut Reader<'b>,
     pub settings: &'a Settings,
-    pub step_kinds: &'a [String],
+    pub around: Surroundings<'a>,
     pub models: Option<&'a ModelNames>,
     /// The files that are being loaded, outermost first.
     pub open: Vec<String>,
@@ -43,7 +43,7 @@ impl Loader<'_, '_> {
         for id in 0..pipeline.stages.len() {
             pipeline.stages[id].content = self.content(&pipeline, &pipeline.stages[id], values);
         }
-        lint::whole(&pipeline, self.step_kinds, self.reader.diagnostics);
+        lint::whole(&pipeline, self.around, self.reader.diagnostics);
         if let Some(known) = self.models {
             let provider = self.settings.model.get("provider").and_then(Value::as_str);
             lint::models::check(&pipeline, known, provider, self.reader.diagnostics);
@@ -164,7 +164,9 @@ impl Loader<'_, '_> {
                 let named =
                     stage.attributes.get("stack.child_workflow").or(parent.attributes.get("stack.child_workflow"))?;
                 let path = self.child_path(named)?;
-                (self.reader.read(&path, &named.at)?, &named.at)
+                let source = self.reader.read(&path, &named.at)?;
+                layers::refuse_those_of_child(&source, &self.open[0], self.reader);
+                (source, &named.at)
             }
         };
         self.inside(&source, at, |loader, child| {
@@ -193,7 +195,7 @@ fn condition(text: &Attribute, values: &Values, diagnostics: &mut Diagnostics) -
     let clauses = parsed.iter().flat_map(Condition::clauses);
     if clauses.flat_map(|clause| [&clause.key, &clause.value]).any(|text| parts(text).len() > 1) {
         let (message, hint) = ("a condition is no template", "a value may stand alone after an operator");
-        diagnostics.warning(text.at.site(), "dot.detemplated_attribute", message, hint);
+        diagnostics.error(text.at.site(), "dot.detemplated_attribute", message, hint);
     }
     let report =
         |fault| diagnostics.error(text.at.site(), "dot.condition_syntax", format!("in this condition, {fault}"), hint);

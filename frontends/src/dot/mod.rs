@@ -26,8 +26,8 @@ use std::rc::Rc;
 use slackwater_engine::Graph;
 
 pub use self::settings::layers::settings_for_runs;
-use self::{load::Loader, reader::Reader, settings::Settings};
-use crate::{Diagnostics, Frontend, Request, hint};
+use self::{lint::Surroundings, load::Loader, reader::Reader, settings::Settings, vocabulary::near_miss};
+use crate::{Diagnostics, Frontend, Purpose, Request, Severity, hint};
 
 /// The step kinds that pipelines lower to.
 pub const STEP_KINDS: [&str; 4] = [lower::COMMAND, lower::HOOKS, lower::AGENT, lower::PROMPT];
@@ -53,14 +53,19 @@ impl Frontend for Dot {
         let parsed = syntax::parse(&source, reader.diagnostics);
         let settings = Settings::read(layers, parsed.as_ref(), launch, &mut reader);
         let open = vec![source.path().to_owned()];
-        let (step_kinds, models) = (request.step_kinds, launch.known_models.as_ref());
-        let mut loader = Loader { reader: &mut reader, settings: &settings, step_kinds, models, open };
+        let is_real = launch.purpose != Purpose::Check && !launch.dry_run;
+        let around = Surroundings { step_kinds: request.step_kinds, env: &settings.env, is_real };
+        let models = launch.known_models.as_ref();
+        let mut loader = Loader { reader: &mut reader, settings: &settings, around, models, open };
         let pipeline = loader.workflow(parsed?, &settings.values);
 
         let named = settings.values.named.borrow();
         for name in launch.inputs.keys().filter(|name| !named.contains(*name)) {
             let message = format!("nothing in the workflow reads the input `{name}`");
-            diagnostics.warning(entry.start(), "dot.unused_input", message, hint::choose(name, named.iter()));
+            // After a slip in its name, an input's default would stand in for what was given.
+            let is_slip = near_miss(name, named.iter().filter(|other| !launch.inputs.contains_key(*other))).is_some();
+            let severity = if is_slip { Severity::Error } else { Severity::Warning };
+            diagnostics.report(severity, entry.start(), "dot.unused_input", message, hint::choose(name, named.iter()));
         }
         if diagnostics.has_errors() { None } else { lower::graph(&pipeline, &settings, launch, diagnostics) }
     }

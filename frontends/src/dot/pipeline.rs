@@ -178,6 +178,11 @@ impl Stage {
         text.is_some_and(|text| FOLDER_VARIABLES.iter().any(|name| text.contains(name)))
     }
 
+    /// Whether it is a human gate, or its child has one.
+    pub fn asks(&self) -> bool {
+        self.kind == Kind::Human || self.content.child.as_ref().is_some_and(|it| it.stages.values().any(Self::asks))
+    }
+
     pub fn is_step(&self) -> bool {
         self.calls_model() || matches!(self.kind, Kind::Command | Kind::Custom)
     }
@@ -223,6 +228,8 @@ pub struct Pipeline {
     /// Sorted by the stage that they leave, and otherwise as written.
     pub edges: Vec<Edge>,
     pub goal: String,
+    /// What subgraphs set on themselves. A run reads only their labels.
+    pub of_subgraphs: Attributes,
 }
 
 impl Pipeline {
@@ -233,6 +240,12 @@ impl Pipeline {
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = StageId> {
         (0..self.stages.len()).filter(move |stage| self.stages[*stage].kind == kind)
+    }
+
+    /// Whether it or a child has one.
+    pub fn has_goal_gate(&self) -> bool {
+        let in_child = |stage: &Stage| stage.content.child.as_ref().is_some_and(|child| child.has_goal_gate());
+        self.stages.values().any(|stage| stage.attributes.flag("goal_gate") || in_child(stage))
     }
 
     pub fn is_random(&self, stage: StageId) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use super::{
+    lint,
     pipeline::{Attribute, Pipeline},
-    vocabulary::canonical,
+    vocabulary::{SPELLINGS, STAGE, canonical, near_miss},
 };
-use crate::{Diagnostics, hint};
+use crate::{Diagnostics, Severity, hint};
 
 const PROPERTIES: [&str; 7] = ["model", "provider", "reasoning_effort", "speed", "backend", "max_tokens", "max_turns"];
 
@@ -54,15 +55,18 @@ fn parse(sheet: &Attribute, diagnostics: &mut Diagnostics) -> Result<Rules, Stri
         for declaration in body.split([';', '\n']).map(str::trim).filter(|declaration| !declaration.is_empty()) {
             let (property, value) = declaration_of(declaration)?;
             if PROPERTIES.contains(&property) {
+                if let Some(term) = STAGE.iter().find(|term| term.name == property) {
+                    let declaration = Attribute { value: value.into(), ..sheet.clone() };
+                    lint::attributes::value(property, &declaration, term.of, diagnostics);
+                }
                 declared.insert(property.to_owned(), (position, value.to_owned()));
             } else {
+                let known = STAGE.iter().map(|term| term.name).chain(SPELLINGS.map(|(spelling, _)| spelling));
+                let matters = near_miss(property, known).is_some() || lint::unknown::restricts(property);
+                let severity = if matters { Severity::Error } else { Severity::Warning };
                 let message = format!("a stylesheet cannot set `{property}`");
-                diagnostics.warning(
-                    sheet.at.site(),
-                    "dot.stylesheet_property",
-                    message,
-                    hint::choose(property, PROPERTIES),
-                );
+                let hint = hint::choose(property, PROPERTIES);
+                diagnostics.report(severity, sheet.at.site(), "dot.stylesheet_property", message, hint);
             }
         }
         for selector in selectors.split(',') {

@@ -10,6 +10,8 @@ pub enum Type {
     Positive,
     Number,
     Duration,
+    /// A folder in the workspace.
+    Folder,
     /// The lint's code, and the words.
     OneOf(&'static str, &'static [&'static str]),
 }
@@ -57,6 +59,9 @@ pub const GRAPH: &[Term] = &[
     any("loop_restart_signature_limit", Type::Positive),
     any("loop_restart_persist_keys", Type::Text),
     any("stack.child_workflow", Type::Text),
+    any("stack.child_workdir", Type::Folder),
+    any("cwd", Type::Folder),
+    any("allowed_tools", Type::Text),
     any("backend", Type::Text),
     any("acp.command", Type::Text),
     any("acp.config", Type::Text),
@@ -93,12 +98,14 @@ pub const STAGE: &[Term] = &[
     only("max_tokens", Type::Positive, MODELS),
     only("max_turns", Type::Positive, MODELS),
     only("project_memory", Type::Flag, MODELS),
-    only("output_retries", Type::Number, MODELS),
+    only("output_retries", Type::Count, MODELS),
     only("output_schema", Type::Text, &[Agent, Prompt, FanIn, Command, Custom]),
     only("acp.command", Type::Text, &[Agent]),
     only("acp.config", Type::Text, &[Agent]),
-    only("tool_hooks.pre", Type::Text, &[Agent]),
-    only("tool_hooks.post", Type::Text, &[Agent]),
+    only("tool_hooks.pre", Type::Text, &[Agent, Command]),
+    only("tool_hooks.post", Type::Text, &[Agent, Command]),
+    only("allowed_tools", Type::Text, &[Agent, Manager]),
+    only("cwd", Type::Folder, &[Command, Agent, Manager]),
     only("script", Type::Text, &[Command]),
     only("language", Type::OneOf("dot.language_valid", &["shell", "bash", "sh", "python"]), &[Command]),
     only("stdin_source", Type::Text, &[Command]),
@@ -115,6 +122,7 @@ pub const STAGE: &[Term] = &[
     only("duration", Type::Duration, &[Wait]),
     only("stack.child_workflow", Type::Text, &[Manager]),
     only("stack.child_dot_source", Type::Text, &[Manager]),
+    only("stack.child_workdir", Type::Folder, &[Manager]),
     only("manager.max_cycles", Type::Count, &[Manager]),
     only("manager.poll_interval", Type::Duration, &[Manager]),
     only("manager.stop_condition", Type::Text, &[Manager]),
@@ -127,6 +135,7 @@ pub const EDGE: &[Term] = &[
     any("fidelity", FIDELITY),
     any("thread_id", Type::Text),
     any("loop_restart", Type::Flag),
+    any("max_visits", Type::Count),
     any("freeform", Type::Flag),
     any("human.description", Type::Text),
     any("human.preview", Type::Text),
@@ -138,26 +147,56 @@ pub const FOLDER_VARIABLES: [&str; 4] =
 /// Other engines' variables that every command and agent gets.
 pub const ID_VARIABLES: [&str; 2] = ["ATTRACTOR_NODE_ID", "KILROY_RUN_ID"];
 
-/// The name that this frontend uses for an attribute that dialects spell in several ways.
-pub fn canonical(name: &str) -> &str {
+/// What a `retry_policy` stands for: the retries, the first delay in milliseconds, and the factor between delays.
+pub fn retry_preset(name: &str) -> Option<(u32, u64, f64)> {
     match name {
-        "tool_command" => "script",
-        "handler" => "type",
-        "llm_model" => "model",
-        "llm_provider" => "provider",
-        "llm_prompt" => "prompt",
-        "max_agent_turns" => "max_turns",
-        "acp_command" => "acp.command",
-        "default_max_retry" => "default_max_retries",
-        "context_fidelity_default" => "default_fidelity",
-        "context_thread_default" | "default_thread_id" => "default_thread",
-        "default_choice" => "human.default_choice",
-        "retry_preset" => "retry_policy",
-        "max_cycles" => "manager.max_cycles",
-        "stop_condition_key" => "manager.stop_condition",
-        "stack.child_dotfile" => "stack.child_workflow",
-        other => other,
+        "none" => Some((0, 200, 2.0)),
+        "standard" => Some((4, 200, 2.0)),
+        "aggressive" => Some((4, 500, 2.0)),
+        "linear" => Some((2, 500, 1.0)),
+        "patient" => Some((2, 2000, 3.0)),
+        _ => None,
     }
+}
+
+/// Other dialects' spellings, and the names that this frontend uses.
+pub const SPELLINGS: [(&str, &str); 20] = [
+    ("tool_command", "script"),
+    ("handler", "type"),
+    ("llm_model", "model"),
+    ("llm_provider", "provider"),
+    ("llm_prompt", "prompt"),
+    ("reasoning", "reasoning_effort"),
+    ("max_agent_turns", "max_turns"),
+    ("acp_command", "acp.command"),
+    ("workdir", "cwd"),
+    ("working_dir", "cwd"),
+    ("working_directory", "cwd"),
+    ("default_max_retry", "default_max_retries"),
+    ("context_fidelity_default", "default_fidelity"),
+    ("context_thread_default", "default_thread"),
+    ("default_thread_id", "default_thread"),
+    ("default_choice", "human.default_choice"),
+    ("retry_preset", "retry_policy"),
+    ("max_cycles", "manager.max_cycles"),
+    ("stop_condition_key", "manager.stop_condition"),
+    ("stack.child_dotfile", "stack.child_workflow"),
+];
+
+pub fn canonical(name: &str) -> &str {
+    SPELLINGS.iter().find(|(spelling, _)| *spelling == name).map_or(name, |(_, canonical)| canonical)
+}
+
+/// The known name that this one is a slip for. A short word is close to many, so it may differ by one letter only.
+pub fn near_miss<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    let is_slip =
+        |near: &S| name.len() >= 8 || strsim::osa_distance(&name.to_lowercase(), &near.as_ref().to_lowercase()) <= 1;
+    crate::hint::nearest(name, known).filter(is_slip)
+}
+
+/// Whether the path names the workspace, or a folder in it.
+pub fn is_folder(path: &str) -> bool {
+    !path.starts_with(['/', '~', '$']) && !path.contains('\0') && path.split('/').all(|name| name != "..")
 }
 
 /// Names that, on the graph, stand for its defaults.

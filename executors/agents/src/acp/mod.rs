@@ -20,8 +20,17 @@ use slackwater_executors::step::{StepError, script};
 pub use self::launch::Launch;
 use self::link::{Incoming, Link};
 use crate::{
-    briefing, config::Config, conversation::Call, hooks, model::Planner, pipes, reply, session::Session, status,
-    text::clip, tools::fault,
+    briefing,
+    config::Config,
+    conversation::Call,
+    hooks,
+    model::Planner,
+    pipes,
+    reply::{self, CUT_OFF},
+    session::Session,
+    status,
+    text::clip,
+    tools::fault,
 };
 
 const STARTUP: Duration = Duration::from_secs(120);
@@ -54,11 +63,12 @@ pub async fn run(session: &Session<'_>, config: &Config, mut launch: Launch) -> 
         }
     }
     let command = launch.command(script::environment(session.step, &config.env).await?);
-    let (child, stream) = pipes::start(session.step, command).await?;
+    let step = config.at_work(session.aside(false));
+    let (child, stream) = pipes::start(&step, command).await?;
     let talk = async {
         let link = tokio::select! {
             stopped = session.stopped() => return Err(stopped),
-            link = tokio::time::timeout(STARTUP, Link::open(stream, session.step.sandbox.workspace())) => link,
+            link = tokio::time::timeout(STARTUP, Link::open(stream, step.sandbox.cwd())) => link,
         };
         let link = link.map_err(|_| StepError::failed(FAILED, "it did not open a session"))?.map_err(failed)?;
         let (text, calls) = Default::default();
@@ -211,8 +221,11 @@ impl Dialogue<'_> {
     async fn show(&mut self, update: &Value) -> Result<(), StepError> {
         let session = self.session;
         match update["sessionUpdate"].as_str().unwrap_or_default() {
-            "agent_message_chunk" if self.text.len() < VALUE_BYTES / 4 => {
+            "agent_message_chunk" => {
                 let text = to_text(&update["content"]["text"]);
+                if self.text.len() + text.len() > VALUE_BYTES / 4 {
+                    return Err(StepError::failed(CUT_OFF, format!("its reply passed {} MiB", VALUE_BYTES >> 22)));
+                }
                 session.print(&text).await;
                 self.text += &text;
             }

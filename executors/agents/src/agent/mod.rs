@@ -11,7 +11,7 @@ mod subagents;
 
 use std::sync::Arc;
 
-use serde_json::Map;
+use serde_json::{Map, Value};
 use slackwater_engine::{Outcome, StepQuestion, value::to_text};
 use slackwater_executors::step::StepError;
 use slackwater_store::BlobId;
@@ -22,7 +22,7 @@ use crate::{
     config::Config,
     conversation::{Conversation, Message, Reply},
     model::{CONTEXT_FULL, Request},
-    reply,
+    reply::{self, CUT_OFF},
     session::Session,
     text::clip,
     tools::fault,
@@ -225,6 +225,12 @@ impl<'a> Agent<'a> {
         if reply.truncated {
             session.note("the reply was cut off at the limit of output tokens").await;
             output.insert("truncated".into(), true.into());
+            if config.whole_reply {
+                output.insert("text".into(), reply.text.as_str().into());
+                let message =
+                    "the reply was cut off at the limit of output tokens; ask for less, or raise `max_tokens`";
+                return Ok(Some(Outcome::failure(CUT_OFF, message).with_output(Value::Object(output))));
+            }
         }
         let judged = reply::judge(config, &reply.text, &self.crew.state().status, output);
         let mut outcome = match judged {

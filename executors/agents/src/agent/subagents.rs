@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use super::{Agent, calls::as_result};
 use crate::{
     conversation::Call,
-    tools::{SPAWN_AGENT, parse},
+    tools::{SPAWN_AGENT, fault, parse},
 };
 
 /// Of one agent.
@@ -57,6 +57,10 @@ impl Agent<'_> {
         if is_new {
             agent.tell(&task).await;
         }
-        Ok(agent.work().await?.text)
+        let report = agent.work().await?;
+        if report.truncated {
+            return Err(fault(format!("its report was cut off at the limit of output tokens:\n{}", report.text)));
+        }
+        Ok(report.text)
     }
 }

@@ -50,7 +50,7 @@ impl Arguments {
         let glob = glob.map_err(|error| fault(error.to_string()))?.compile_matcher();
         let start = confine(step, &format!("{}/", self.start()))?;
         let values = [self.start(), start.root(), start.absolute()];
-        let workspace = step.sandbox.workspace();
+        let workspace = step.sandbox.cwd();
         let text = [beneath::SHELL_FUNCTION, FIND].concat();
         let command = Script { text: &text, values: &values, ..Script::default() }.into_command()?;
         let (mut rest, mut found, mut errors) = (Vec::new(), Vec::new(), Ends::default());

@@ -6,7 +6,13 @@ use slackwater_store::Stream;
 
 /// A step's output holds two such texts, and must stay within the engine's limit on a value.
 const KEPT_BYTES: usize = 6 << 20;
+/// It marks the text wherever that travels. A pipeline's conditions look for it too.
 const CUT: &str = "[earlier output is only in the log]\n";
+
+/// Whether the text is only the end of an output.
+pub fn is_cut(text: &str) -> bool {
+    text.starts_with(CUT.trim_end())
+}
 
 #[derive(Default)]
 pub struct Capture {

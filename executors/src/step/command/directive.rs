@@ -1,8 +1,13 @@
 //! `output_schema`: the last JSON object in a stage's output, as a routing directive or against a JSON Schema.
 
+use std::{ops::Range, sync::LazyLock};
+
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use slackwater_engine::{Outcome, Status};
+
+use super::capture::is_cut;
 
 /// The class of a failure to give the output that was asked for. No policy retries it.
 pub const BAD_OUTPUT: &str = "bad_output";
@@ -27,6 +32,14 @@ const TRANSIENT: [&str; 10] = [
 #[derive(Deserialize)]
 pub struct Schema(Value);
 
+/// The stage whose output is read.
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    pub id: &'a str,
+    /// The outcomes that its pipeline's conditions name. With `None`, any word is one.
+    pub outcomes: Option<&'a [String]>,
+}
+
 #[derive(Deserialize)]
 struct Directive {
     outcome: Option<String>,
@@ -49,21 +62,40 @@ impl Schema {
     }
 
     /// Reads the first of the texts that holds an object. What routing needs goes into `output`.
-    pub fn read(&self, texts: &[&str], stage: &str, output: &mut Map<String, Value>) -> Outcome {
+    pub fn read(&self, texts: &[&str], stage: Stage, output: &mut Map<String, Value>) -> Outcome {
         let is_routing = self.0 == "routing";
-        let is_wanted = |object: &Value| !is_routing || is_directive(object);
-        let read = match texts.iter().find_map(|text| objects(text).filter(is_wanted).last()) {
+        let read = match texts.iter().find_map(|text| self.last_in(text)) {
             None if is_routing => Err(format!("it holds no JSON object with any of {}", FIELDS.join(", "))),
             None => Err("it holds no JSON object".to_owned()),
-            Some(object) if is_routing => Directive::deserialize(object)
-                .map(|directive| directive.follow(output))
-                .map_err(|_| WRONG_TYPE.to_owned()),
-            Some(object) => self.validate(object, stage),
+            Some(Err(fault)) => Err(fault),
+            Some(Ok(object)) if is_routing => Directive::deserialize(object)
+                .map_err(|_| WRONG_TYPE.to_owned())
+                .and_then(|directive| directive.follow(stage, output)),
+            Some(Ok(object)) => self.validate(object, stage.id),
         };
         read.unwrap_or_else(|fault| {
             let misfit = if is_routing { "is no routing directive" } else { "does not fit `output_schema`" };
             Outcome::failure(BAD_OUTPUT, format!("the output {misfit}: {fault}"))
         })
+    }
+
+    /// The last object of the wanted kind. It is an error if a later one is broken, since that one was meant to count.
+    pub fn last_in(&self, text: &str) -> Option<Result<Value, String>> {
+        static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\{\s*"[^"\n]*"\s*:"#).expect("it is valid"));
+        static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
+            let field = FIELDS.join("|");
+            let quoted = format!(r#"\{{(?:[^{{}}]*,)?\s*["'](?:{field})["']\s*:"#);
+            Regex::new(&format!(r"{quoted}|(?ms)^\{{\s*(?:{field})\s*:.*\}}[\s`]*\z")).expect("it is valid")
+        });
+        let is_routing = self.0 == "routing";
+        let opening = if is_routing { &DIRECTIVE } else { &ANY };
+        // What is left of a cut output may start inside an object, whose parts must not pass for it.
+        let text = if is_cut(text) { text.trim_end().rsplit('\n').next().unwrap_or_default() } else { text };
+        let found = pieces(text).filter_map(|piece| match piece {
+            Piece::Object(object) => (!is_routing || is_directive(&object)).then_some(Ok(object)),
+            Piece::Other(text) => opening.is_match(text).then(|| Err("its last object is not JSON".to_owned())),
+        });
+        found.last()
     }
 
     fn validate(&self, object: Value, stage: &str) -> Result<Outcome, String> {
@@ -75,21 +107,31 @@ impl Schema {
 }
 
 impl Directive {
-    fn follow(self, output: &mut Map<String, Value>) -> Outcome {
-        let word = self.outcome.map(|word| word.trim().to_lowercase()).unwrap_or_default();
+    fn follow(self, stage: Stage, output: &mut Map<String, Value>) -> Result<Outcome, String> {
+        let word = self.outcome.map_or("succeeded".into(), |word| word.trim().to_lowercase());
         let reason = |default: &str| self.failure_reason.clone().unwrap_or(default.into());
         let outcome = match word.as_str() {
-            "" | "success" | "succeeded" => Outcome::of(Status::Success),
+            "success" | "succeeded" => Outcome::of(Status::Success),
             "partial_success" | "partially_succeeded" => Outcome::of(Status::PartialSuccess),
             "skipped" => Outcome::of(Status::Skipped),
             "fail" | "failed" | "failure" => Outcome::failure("failed", reason("it reported a failure")),
             "retry" => Outcome::failure("retry_requested", reason("it asked to be tried again")),
+            // Nothing routes on this word, so `error` or `rejected` would pass for a success.
+            _ if stage.outcomes.is_some_and(|known| !known.contains(&word)) => {
+                let usual = ["succeeded", "partially_succeeded", "failed", "skipped", "retry"];
+                let own = stage.outcomes.into_iter().flatten().map(String::as_str).filter(|it| !usual.contains(it));
+                let known: Vec<&str> = usual.into_iter().chain(own).collect();
+                return Err(format!("its `outcome` is none of {}", known.join(", ")));
+            }
+            "" => Outcome::of(Status::Success),
             _ => {
                 output.insert("outcome".into(), word.into());
                 Outcome::of(Status::Success)
             }
         };
-        let context = self.context_updates.unwrap_or_default();
+        let mut context = self.context_updates.unwrap_or_default();
+        // These say how other stages' gates ended.
+        context.retain(|key, _| key != "internal.gates" && key != "internal.refusal");
         let is_transient = TRANSIENT.iter().any(|sign| reason("").to_lowercase().contains(sign));
         let class = (self.failure_class.map(Value::from))
             .or_else(|| context.get("failure_class").cloned())
@@ -100,43 +142,53 @@ impl Directive {
             ("failure_class", class.filter(|_| outcome.failure.is_some())),
         ];
         output.extend(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-        Outcome { context, ..outcome }
+        Ok(Outcome { context, ..outcome })
     }
 }
 
 /// Whether it has a routing field, of whatever type.
-pub fn is_directive(object: &Value) -> bool {
+fn is_directive(object: &Value) -> bool {
     FIELDS.iter().any(|field| object.get(field).is_some())
 }
 
-/// What is wrong, if the text ends in an object that starts a line, opens with a routing field and is not JSON.
-pub fn broken_directive(text: &str) -> Option<Outcome> {
-    let text = text.trim_end_matches(|it: char| it.is_whitespace() || it == '`');
-    let object = &text[text.rfind("\n{").map_or(0, |at| at + 1)..];
-    let first = object.strip_prefix('{')?.split(':').next()?.trim().trim_matches(['"', '\'']);
-    let error = serde_json::Deserializer::from_str(object).into_iter::<Value>().next()?.err()?;
-    let message = format!("its routing directive is not JSON: {error}");
-    (FIELDS.contains(&first) && object.ends_with('}')).then(|| Outcome::failure(BAD_OUTPUT, message))
+pub enum Piece<'a> {
+    /// A JSON object that is inside no other.
+    Object(Value),
+    /// All that lies between two of those, broken objects included.
+    Other(&'a str),
 }
 
-/// The JSON objects in the text that are inside no other.
-pub fn objects(mut text: &str) -> impl Iterator<Item = Value> {
-    std::iter::from_fn(move || {
-        loop {
-            text = &text[text.find('{')?..];
-            let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-            match values.next()? {
-                Ok(object) => {
-                    text = &text[values.byte_offset()..];
-                    return Some(object);
-                }
-                // On from the fault, which keeps the search linear, and the parts of a broken object from counting.
-                Err(error) => {
-                    let lines: usize =
-                        text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-                    text = &text[text.ceil_char_boundary((lines + error.column()).saturating_sub(1).max(1))..];
-                }
+pub fn pieces(mut text: &str) -> impl Iterator<Item = Piece<'_>> {
+    let pairs = std::iter::from_fn(move || {
+        if text.is_empty() {
+            return None;
+        }
+        let (place, object) = first_object(text).unzip();
+        let place = place.unwrap_or(text.len()..text.len());
+        let before = Piece::Other(&text[..place.start]);
+        text = &text[place.end..];
+        Some([Some(before), object.map(Piece::Object)])
+    });
+    pairs.flatten().flatten()
+}
+
+pub fn objects(text: &str) -> impl Iterator<Item = Value> {
+    pieces(text).filter_map(|piece| if let Piece::Object(object) = piece { Some(object) } else { None })
+}
+
+fn first_object(text: &str) -> Option<(Range<usize>, Value)> {
+    let mut start = 0;
+    loop {
+        start += text[start..].find('{')?;
+        let rest = &text[start..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+        match values.next()? {
+            Ok(object) => return Some((start..start + values.byte_offset(), object)),
+            // On from the fault, which keeps the search linear, and the parts of a broken object from counting.
+            Err(error) => {
+                let lines: usize = rest.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+                start += rest.ceil_char_boundary((lines + error.column()).saturating_sub(1).max(1));
             }
         }
-    })
+    }
 }

@@ -1,29 +1,35 @@
 //! The step kind `command`: a pipeline's shell or Python script, whose output is what it prints.
 
-mod capture;
+pub(super) mod capture;
 pub mod directive;
 pub mod stage_folder;
 mod watchdog;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use regex::Regex;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use slackwater_engine::{Millis, Outcome, value::to_text};
 
-use self::{capture::Capture, directive::Schema, stage_folder::StageFolder, watchdog::Watchdog};
+use self::{
+    capture::{Capture, is_cut},
+    directive::{Schema, Stage},
+    stage_folder::StageFolder,
+    watchdog::Watchdog,
+};
 use super::{
     Step, StepError, StepKind,
     hooks::Hooks,
     script::{self, EnvSpec, Script},
 };
-use crate::executor::Command;
+use crate::executor::{Command, ExecutorError, VARIABLE_BYTES, subfolder::Subfolder};
 
-/// An item larger than this is only to be had through `stdin_source`, since no variable can hold it.
-const ITEM_BYTES: usize = 64 << 10;
+/// The class of a command that cannot be given the whole of a value. A pipeline's run ends on it.
+const VALUE_CUT: &str = "dot.value_cut";
+const ITEM: &str = "SLACKWATER_ITEM";
 /// How much of the end of a failed command's output tells one failure from another.
 const SIGNED_BYTES: usize = 4096;
 
@@ -38,7 +44,14 @@ struct Config {
     stage_folder: bool,
     stdin: Option<Stdin>,
     output_schema: Option<Schema>,
+    outcomes: Option<Vec<String>>,
+    /// The folder of the workspace that it runs in.
+    cwd: Option<String>,
     item: Option<Value>,
+    /// It fails if no variable can hold its item.
+    #[serde(default)]
+    needs_item: bool,
+    tool_hooks: Option<Hooks>,
     stall_timeout: Option<Millis>,
     before_retry: Option<Hooks>,
 }
@@ -52,7 +65,7 @@ struct Stdin {
 /// What to run.
 #[derive(Deserialize)]
 pub(super) struct Program {
-    script: String,
+    pub script: String,
     #[serde(default)]
     python: bool,
     #[serde(default)]
@@ -91,17 +104,29 @@ impl StepKind for CommandStep {
         if let Some(hooks) = config.before_retry.as_ref().filter(|_| step.assignment.attempt > 1) {
             hooks.run_or_fail(step, None).await?;
         }
-        let mut command = config.program.command(step, stdin(config.stdin)?).await?;
-        let item = config.item.map(|item| to_text(&item).into_owned());
-        if let Some(item) = item.filter(|item| item.len() <= ITEM_BYTES && !item.contains('\0')) {
-            command.env.insert("SLACKWATER_ITEM".into(), item);
+        let Some(hooks) = &config.tool_hooks else { return self.execute(step, &config).await };
+        let about = json!({"tool_name": "shell", "tool_input": {"command": config.program.script}});
+        if let Some(reason) = hooks.for_tool(step, None, "pre_tool_use", about.clone()).await? {
+            return Err(StepError::failed("tool_blocked", reason));
         }
+        let outcome = self.execute(step, &config).await?;
+        let event = if outcome.failure.is_some() { "post_tool_use_failure" } else { "post_tool_use" };
+        hooks.for_tool(step, None, event, about).await?;
+        Ok(outcome)
+    }
+}
+
+impl CommandStep {
+    async fn execute(&self, step: &Step, config: &Config) -> Result<Outcome, StepError> {
+        let mut command = config.program.command(step, stdin(config.stdin.as_ref())?).await?;
+        command.env.extend(item_variable(config)?);
         let folder = if config.stage_folder { Some(StageFolder::make(step).await?) } else { None };
         command.env.extend(stage_folder::id_variables(step, &config.stage));
         command.env.extend(folder.iter().flat_map(StageFolder::variables));
 
         let (mut capture, activity) = (Capture::default(), self.watchdog.join(&step.run));
-        let running = script::run(step, command, |stream, bytes| {
+        let moved = in_folder(step, config.cwd.as_deref()).await?;
+        let running = script::run(moved.as_ref().unwrap_or(step), command, |stream, bytes| {
             activity.note();
             capture.push(stream, bytes);
         });
@@ -118,15 +143,16 @@ impl StepKind for CommandStep {
             Some(folder) => folder.status(step).await?,
             None => None,
         };
+        let stage = Stage { id: &config.stage, outcomes: config.outcomes.as_deref() };
         let outcome = match (script::failure_of(exit), &config.output_schema, status) {
             // A retry policy names classes, so there is one for all codes.
             (Some(failure), ..) => {
                 Outcome::failure(failure.class.split(':').next().unwrap_or_default(), failure.message)
             }
             (None, Some(schema), status) => {
-                schema.read(&[&stdout, all, &status.unwrap_or_default()], &config.stage, &mut output)
+                schema.read(&[&stdout, all, &status.unwrap_or_default()], stage, &mut output)
             }
-            (None, None, Some(status)) => Schema::routing().read(&[&status], &config.stage, &mut output),
+            (None, None, Some(status)) => Schema::routing().read(&[&status], stage, &mut output),
             (None, None, None) => Outcome::success(Value::Null),
         };
         if let Some(failure) = &outcome.failure {
@@ -138,13 +164,59 @@ impl StepKind for CommandStep {
     }
 }
 
-fn stdin(source: Option<Stdin>) -> Result<Bytes, StepError> {
-    match source {
-        Some(Stdin { key, value: Value::Null }) => {
-            Err(StepError::failed("bad_stdin", format!("`stdin_source` names `{key}`, which is not in the context")))
-        }
-        Some(Stdin { value, .. }) => Ok(to_text(&value).into_owned().into()),
-        None => Ok(Bytes::new()),
+/// The step as it is in its `cwd`, if it has one.
+async fn in_folder(step: &Step, cwd: Option<&str>) -> Result<Option<Step>, StepError> {
+    let Some(cwd) = cwd else { return Ok(None) };
+    let folder = Subfolder::new(step.sandbox.clone(), cwd);
+    folder.check().await.map_err(bad_cwd)?;
+    let Step { run, assignment, stop, services, .. } = step;
+    let sandbox = Arc::new(folder);
+    Ok(Some(Step {
+        run: run.clone(),
+        assignment: assignment.clone(),
+        sandbox,
+        stop: stop.clone(),
+        services: services.clone(),
+    }))
+}
+
+/// A missing folder is the workflow's fault, and no passing one of the executor's.
+pub fn bad_cwd(error: ExecutorError) -> StepError {
+    match error {
+        ExecutorError::Failed(message) => StepError::failed("bad_cwd", message),
+        other => other.into(),
+    }
+}
+
+fn item_variable(config: &Config) -> Result<Option<(String, String)>, StepError> {
+    let Some(item) = config.item.as_ref().map(to_text) else { return Ok(None) };
+    if ITEM.len() + item.len() + 2 <= VARIABLE_BYTES && !item.contains('\0') {
+        return Ok(Some((ITEM.into(), item.into_owned())));
+    }
+    if !config.needs_item {
+        return Ok(None);
+    }
+    let limit = VARIABLE_BYTES >> 10;
+    let message = format!("${ITEM} cannot hold an item of {limit} KiB or with a NUL byte; use `stdin_source=item`");
+    Err(StepError::failed(VALUE_CUT, message))
+}
+
+fn stdin(source: Option<&Stdin>) -> Result<Bytes, StepError> {
+    let Some(Stdin { key, value }) = source else { return Ok(Bytes::new()) };
+    let (class, fault) = match value {
+        Value::Null => ("bad_stdin", "is not in the context"),
+        value if holds_cut_output(value) => (VALUE_CUT, "holds only the end of a long output; pass that in a file"),
+        value => return Ok(to_text(value).into_owned().into()),
+    };
+    Err(StepError::failed(class, format!("`stdin_source` names `{key}`, which {fault}")))
+}
+
+fn holds_cut_output(value: &Value) -> bool {
+    match value {
+        Value::String(text) => is_cut(text),
+        Value::Array(items) => items.iter().any(holds_cut_output),
+        Value::Object(fields) => fields.values().any(holds_cut_output),
+        _ => false,
     }
 }
 

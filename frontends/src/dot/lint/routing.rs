@@ -1,11 +1,12 @@
 //! Edges and retry targets that cannot do what they seem to.
 
 use crate::{
-    Diagnostics,
+    Diagnostics, Severity,
     dot::{
         kind::Kind,
         limits::ROUTING_BYTES,
         pipeline::{Edge, Pipeline, RETRY_TARGETS, StageId},
+        vocabulary::near_miss,
     },
     hint,
 };
@@ -17,7 +18,11 @@ pub fn retry_targets(pipeline: &Pipeline, diagnostics: &mut Diagnostics) {
     for target in missing.take(crate::MAX_DIAGNOSTICS) {
         let id = target.value.trim();
         let message = format!("the retry target `{id}` is no stage");
-        diagnostics.warning(
+        // Otherwise the next target in line is taken, as Attractor has it.
+        let severity =
+            if near_miss(id, pipeline.stages.keys()).is_some() { Severity::Error } else { Severity::Warning };
+        diagnostics.report(
+            severity,
             target.at.site(),
             "dot.retry_target_exists",
             message,
@@ -82,7 +87,7 @@ pub fn edges(pipeline: &Pipeline, id: StageId, diagnostics: &mut Diagnostics) {
         (Kind::Human, _) => {}
         (_, [first, ..]) => {
             let message = format!("`{}` is no human gate, so `freeform` has no effect", stage.id);
-            diagnostics.warning(first.at.site(), "dot.inert_attribute", message, "give the stage `shape=hexagon`");
+            diagnostics.error(first.at.site(), "dot.inert_attribute", message, "give the stage `shape=hexagon`");
         }
         _ => look_alike(pipeline, id, diagnostics),
     }
@@ -121,11 +126,12 @@ fn thread(pipeline: &Pipeline, edge: &Edge, diagnostics: &mut Diagnostics) {
 fn branches(pipeline: &Pipeline, edges: &[Edge], diagnostics: &mut Diagnostics) {
     const CODE: &str = "dot.parallel_branch_inert_attribute";
     for edge in edges {
-        for (name, inert) in
-            ["condition", "loop_restart"].iter().filter_map(|name| Some((name, edge.attributes.get(name)?)))
+        for (name, inert) in ["condition", "loop_restart", "max_visits"]
+            .iter()
+            .filter_map(|name| Some((name, edge.attributes.get(name)?)))
         {
             let message = format!("every branch of a parallel stage runs, so `{name}` has no effect");
-            diagnostics.warning(inert.key.site(), CODE, message, "start the branch with a diamond");
+            diagnostics.error(inert.key.site(), CODE, message, "start the branch with a diamond");
         }
         for owner in [&edge.attributes, &pipeline.stages[edge.to].attributes] {
             let full = owner.own("fidelity").filter(|_| owner.is("fidelity", "full"));

@@ -2,21 +2,25 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
+use super::{Surroundings, backends};
 use crate::{
-    Diagnostics,
+    Diagnostics, Severity,
     dot::{
         forks::JoinPolicy,
         gate::Gate,
         kind::Kind,
         pipeline::{Attribute, Pipeline, Stage, StageId},
-        vocabulary::{FOLDER_VARIABLES, ID_VARIABLES},
+        vocabulary::{FOLDER_VARIABLES, ID_VARIABLES, retry_preset},
     },
     hint,
 };
 
-pub fn check(pipeline: &Pipeline, id: StageId, step_kinds: &[String], diagnostics: &mut Diagnostics) {
+/// Shapes of Graphviz's that are spelt much like one with a meaning, but are chosen for their look.
+const DRAWN_SHAPES: [&str; 6] = ["box3d", "star", "octagon", "doubleoctagon", "pentagon", "septagon"];
+
+pub fn check(pipeline: &Pipeline, id: StageId, around: Surroundings, diagnostics: &mut Diagnostics) {
     let stage = &pipeline.stages[id];
     let attributes = &stage.attributes;
     if let (Some(script), Some(_)) = (attributes.own("script"), attributes.own("prompt"))
@@ -38,9 +42,12 @@ pub fn check(pipeline: &Pipeline, id: StageId, step_kinds: &[String], diagnostic
     if let Some(retries) = attributes.own("max_retries").filter(|_| attributes.has("retry_policy")) {
         let message = format!("`{}` has a `retry_policy`, beside which `max_retries` has no effect", stage.id);
         let hint = "remove it, or write `retry_policy=\"\"` on the stage";
-        diagnostics.warning(retries.key.site(), "dot.inert_attribute", message, hint);
+        let preset = attributes.word("retry_policy").and_then(|name| retry_preset(&name));
+        let is_passed = preset.zip(attributes.number::<u32>("max_retries")).is_some_and(|((run, ..), most)| run > most);
+        let severity = if is_passed { Severity::Error } else { Severity::Warning };
+        diagnostics.report(severity, retries.key.site(), "dot.inert_attribute", message, hint);
     }
-    foreign_variables(pipeline, stage, diagnostics);
+    foreign_variables(pipeline, stage, around, diagnostics);
     match stage.kind {
         _ if !stage.declared && stage.is_step() => {}
         _ if stage.calls_model() => model(pipeline, stage, diagnostics),
@@ -59,22 +66,28 @@ pub fn check(pipeline: &Pipeline, id: StageId, step_kinds: &[String], diagnostic
             let message = format!("`{}` has no child workflow, so it only waits for its stop condition", stage.id);
             diagnostics.warning(stage.at.site(), "dot.manager_without_child", message, "set `stack.child_workflow`");
         }
-        Kind::Custom => custom(stage, step_kinds, diagnostics),
+        Kind::Custom => custom(stage, around.step_kinds, diagnostics),
         _ => {}
     }
 }
 
 /// An unset one is empty to the shell, so a path that starts with it would lead to the root folder.
-fn foreign_variables(pipeline: &Pipeline, stage: &Stage, diagnostics: &mut Diagnostics) {
+fn foreign_variables(pipeline: &Pipeline, stage: &Stage, around: Surroundings, diagnostics: &mut Diagnostics) {
     static FOREIGN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{?((?:ATTRACTOR|KILROY)_[A-Z_]+)").expect("it is valid"));
+        LazyLock::new(|| Regex::new(r"\$\{?((?:ATTRACTOR|KILROY)_[A-Z_]+)(:?[-=?+])?").expect("it is valid"));
     for name in ["script", "tool_hooks.pre", "tool_hooks.post"] {
         let Some(script) = stage.attributes.get(name).or(pipeline.attributes.get(name)) else { continue };
-        let is_set = |it: &str| name == "script" && (FOLDER_VARIABLES.contains(&it) || ID_VARIABLES.contains(&it));
-        if let Some(found) = FOREIGN.captures_iter(&script.value).find(|found| !is_set(&found[1])) {
+        let is_set = |it: &str| {
+            let is_given = FOLDER_VARIABLES.contains(&it) || ID_VARIABLES.contains(&it) || around.env.contains_key(it);
+            is_given || script.value.contains(&format!("{it}="))
+        };
+        let has_default = |found: &Captures| found[0].starts_with("${") && found.get(2).is_some();
+        if let Some(found) = FOREIGN.captures_iter(&script.value).find(|it| !has_default(it) && !is_set(&it[1])) {
             let message = format!("`${}` is another engine's own, and is not set here", &found[1]);
             let hint = "keep files in the workspace, or set it in the environment's `env`";
-            diagnostics.warning(script.at.site(), "unsupported.variable", message, hint);
+            // Like an input, it may still be given when the run starts.
+            let severity = if around.is_real { Severity::Error } else { Severity::Warning };
+            diagnostics.report(severity, script.at.site(), "unsupported.variable", message, hint);
         }
     }
 }
@@ -130,7 +143,12 @@ fn model(pipeline: &Pipeline, stage: &Stage, diagnostics: &mut Diagnostics) {
         attributes.get("shape").filter(|shape| Kind::of_shape(shape.value.trim()).is_none() && !attributes.has("type"))
     {
         let message = format!("the shape `{}` has no meaning, so it makes an agent", shape.value);
-        diagnostics.warning(shape.at.site(), "dot.unknown_shape", message, hint::choose(&shape.value, Kind::shapes()));
+        let name = shape.value.trim();
+        let meant = Kind::named(&name.to_lowercase()).map(Kind::shape).or_else(|| hint::nearest(name, Kind::shapes()));
+        let is_slip = meant.is_some() && !DRAWN_SHAPES.contains(&name.to_lowercase().as_str());
+        let severity = if is_slip { Severity::Error } else { Severity::Warning };
+        let hint = hint::choose(meant.unwrap_or(name), Kind::shapes());
+        diagnostics.report(severity, shape.at.site(), "dot.unknown_shape", message, hint);
     }
     if !attributes.has("prompt") && stage.label().is_none() {
         let message = format!("`{}` calls a model, and has no prompt but its name", stage.id);
@@ -144,61 +162,7 @@ fn model(pipeline: &Pipeline, stage: &Stage, diagnostics: &mut Diagnostics) {
     {
         thread_without_fidelity(thread, diagnostics);
     }
-    let Some(backend) = attributes.get("backend").or(pipeline.attributes.get("backend")) else {
-        let launch = ["acp.command", "acp.config"].into_iter().find_map(|name| attributes.own(name));
-        if let Some(launch) = launch.filter(|_| stage.kind == Kind::Agent) {
-            let message = format!("`{}` is a native agent, so `{}` has no effect", stage.id, launch.key.text());
-            diagnostics.warning(launch.key.site(), "dot.backend_valid", message, "add `backend=acp`");
-        }
-        return;
-    };
-    let has = |name| attributes.has(name) || pipeline.attributes.has(name);
-    let (message, hint) = match backend.value.trim().to_lowercase().as_str() {
-        "acp" if stage.kind != Kind::Agent && backend.inherited => return,
-        "acp" if stage.kind != Kind::Agent && attributes.has("backend") => {
-            ("only an agent can use ACP", "give it `shape=box`")
-        }
-        "acp" if stage.kind == Kind::Agent && !has("acp.command") && !has("acp.config") => {
-            ("nothing says which ACP agent to start", "set `acp.command` or `acp.config`")
-        }
-        "acp" if attributes.has("acp.command") && attributes.has("acp.config") => {
-            ("both `acp.command` and `acp.config` are set", "keep one")
-        }
-        "acp" => {
-            let for_the_api = ["model", "provider", "reasoning_effort", "max_tokens", "speed"];
-            for inert in for_the_api.iter().filter_map(|name| attributes.own(name)) {
-                let message = format!("an ACP agent chooses its own model, so `{}` has no effect", inert.key.text());
-                diagnostics.warning(
-                    inert.key.site(),
-                    "dot.backend_valid",
-                    message,
-                    "set it in the agent's own settings",
-                );
-            }
-            return;
-        }
-        "cli" if stage.kind == Kind::Agent => {
-            let model = (has("acp.command") || has("acp.config")).then_some("model");
-            let unpassed = model.into_iter().chain(["reasoning_effort", "max_tokens", "speed"]);
-            for inert in unpassed.filter_map(|name| attributes.own(name)) {
-                let message = format!("`{}` is not passed on to the agent of `{}`", inert.key.text(), stage.id);
-                let hint = "set it in the agent's own settings";
-                diagnostics.warning(inert.key.site(), "dot.backend_valid", message, hint);
-            }
-            return;
-        }
-        "api" | "cli" => return,
-        other => {
-            let message = format!("`{other}` is no backend that is known here");
-            return diagnostics.warning(
-                backend.at.site(),
-                "dot.backend_valid",
-                message,
-                hint::choose(other, ["api", "cli", "acp"]),
-            );
-        }
-    };
-    diagnostics.error(backend.at.site(), "dot.backend_valid", format!("in `{}`, {message}", stage.id), hint);
+    backends::check(pipeline, stage, diagnostics);
 }
 
 fn gate(pipeline: &Pipeline, id: StageId, diagnostics: &mut Diagnostics) {

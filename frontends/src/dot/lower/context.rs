@@ -15,6 +15,17 @@ pub const RESULTS: &str = "parallel.results";
 /// The signature of each failure that the circuit breaker has counted.
 pub const FAILURES: &str = "internal.failures";
 pub const RESTARTS: &str = "internal.loop_restart_count";
+/// How the goal gates in branches ended, by their ids.
+pub const GATES: &str = "internal.gates";
+/// Why a branch that goes on counts as refused.
+pub const REFUSAL: &str = "internal.refusal";
+/// The stage whose reply `last_response` is the start of.
+const RESPONDER: &str = "internal.last_responder";
+
+/// A key as this flow itself wrote it, whatever the flows around it have.
+pub fn own(key: &str) -> Expr {
+    Expr::from(Binding::KvChanges).field(key)
+}
 
 pub fn kv(key: &str) -> Expr {
     Expr::from(Binding::Kv).field(key)
@@ -22,7 +33,7 @@ pub fn kv(key: &str) -> Expr {
 
 /// What a branch or a child wrote, less the language's own bookkeeping and the keys named.
 pub fn updates(without: &[&str]) -> Expr {
-    let hidden = [&[GOAL, LAST_STAGE, FAILURE_CLASS, FAILURES, RESTARTS], without].concat();
+    let hidden = [&[GOAL, LAST_STAGE, FAILURE_CLASS, FAILURES, RESTARTS, GATES, REFUSAL], without].concat();
     call("omit", [Binding::KvChanges.into(), literal(hidden)])
 }
 
@@ -43,6 +54,11 @@ impl Builder<'_, '_> {
             "tool.last_line" => {
                 let lines = call("split", [call("trim", [or_else(kv(TOOL_OUTPUT), literal(""))]), literal("\n")]);
                 call("trim", [or_else(lines.get(literal(-1)), literal(""))])
+            }
+            "last_response" => {
+                let whole = Expr::from(Binding::Kv).get(Expr::Text(vec![literal("response."), kv(RESPONDER)]));
+                let is_its_start = call("starts_with", [whole.clone(), stored.clone()]);
+                Expr::All(vec![stored.clone(), is_its_start]).then_else(whole, stored)
             }
             "item" => or_else(Binding::Item.into(), stored),
             "internal.run_id" => Expr::from(Binding::Run).field("id"),

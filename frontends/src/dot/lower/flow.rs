@@ -1,6 +1,6 @@
 //! Builds one flow: the stages that its entry leads to, and the synthetic nodes that they share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use slackwater_engine::{
     Binding, Expr, FlowId, NodeId,
@@ -9,11 +9,11 @@ use slackwater_engine::{
 
 use super::Assembly;
 use crate::dot::{
-    condition::Condition,
+    condition::{Clause, Condition},
     forks::{self, Fork, Forks},
     kind::Kind,
     paths::Paths,
-    pipeline::{Edge, Origin, Pipeline, StageId},
+    pipeline::{Edge, Origin, Pipeline, Stage, StageId},
 };
 
 /// A pipeline, with what lowering needs to know of its shape.
@@ -28,24 +28,53 @@ pub struct Plan<'a> {
     /// Whether each stage may run more than once.
     pub repeats: Vec<bool>,
     pub to_exit: Vec<Option<usize>>,
-    /// The manager's, if the pipeline is its child.
+    /// Whether each stage is a human gate, or has one in its branches or its child.
+    pub asks: Vec<bool>,
+    pub has_nested_gate: bool,
+    /// The outcomes of the author's own that conditions name. `None` if one of them may match any word.
+    pub outcomes: Option<Vec<&'a str>>,
+    pub parent: Option<Parent<'a>>,
+}
+
+/// What a `house` hands down to its child.
+pub struct Parent<'a> {
     pub stop_condition: Option<&'a Condition>,
+    /// The folder that the child's own `cwd`s are relative to.
+    pub cwd: Option<String>,
+    /// The only tools that the child's agents may have.
+    pub tools: Option<Vec<String>>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(pipeline: &'a Pipeline, stop_condition: Option<&'a Condition>) -> Option<Self> {
+    pub fn new(pipeline: &'a Pipeline, parent: Option<Parent<'a>>) -> Option<Self> {
         let start = pipeline.all(Kind::Start).next()?;
         let before = Paths::by_edges(pipeline).reversed();
+        let forks = forks::find(pipeline, start);
+        let mut asks: Vec<bool> = pipeline.stages.values().map(Stage::asks).collect();
+        for (id, fork) in &forks {
+            asks[*id] = fork.inside.iter().any(|inner| asks[*inner]);
+        }
+        let conditions = pipeline.edges.iter().filter_map(|edge| edge.condition.as_ref());
+        let conditions = conditions.chain(parent.as_ref().and_then(|parent| parent.stop_condition));
+        let on_outcome = conditions.flat_map(Condition::clauses).filter(|clause| clause.name() == "outcome");
+        let outcomes: Option<BTreeSet<&str>> = on_outcome.map(Clause::outcome).collect();
         Some(Self {
-            forks: forks::find(pipeline, start),
+            has_nested_gate: pipeline.stages.values().zip(&asks).any(|(it, asks)| *asks && it.kind != Kind::Human),
+            outcomes: outcomes.map(Vec::from_iter),
+            forks,
+            asks,
             paths: Paths::with_retries(pipeline),
             repeats: Paths::with_retries(pipeline).repeating(),
             to_exit: before.distances(pipeline.all(Kind::Exit), None),
             before,
             pipeline,
             start,
-            stop_condition,
+            parent,
         })
+    }
+
+    pub fn stop_condition(&self) -> Option<&'a Condition> {
+        self.parent.as_ref()?.stop_condition
     }
 }
 
@@ -151,10 +180,15 @@ impl<'a, 'b> Builder<'a, 'b> {
         entry
     }
 
-    pub fn finish(mut self, entry: NodeId, completion: Completion, result: Option<Expr>) -> FlowId {
+    /// Lowers the stages that have been entered, and all that they lead to.
+    pub fn lower_stages(&mut self) {
         while let Some((stage, entry)) = self.pending.pop().filter(|_| !self.all.is_full()) {
             self.stage(stage, entry);
         }
+    }
+
+    pub fn finish(mut self, entry: NodeId, completion: Completion, result: Option<Expr>) -> FlowId {
+        self.lower_stages();
         self.complete_override();
         let (mut nodes, origins): (Vec<Node>, _) = self.nodes.into_iter().unzip();
         let paths = Paths(nodes.iter().map(|node| node.arms().map(|arm| arm.to.0).collect()).collect());

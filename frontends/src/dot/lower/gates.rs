@@ -1,4 +1,5 @@
 //! Human gates as questions. A gate goes on only along the edge that was chosen, or one whose condition holds.
+//! After a No, or no answer, that condition must ask for the failure.
 
 use serde_json::{Map, Value, json};
 use slackwater_engine::{
@@ -12,6 +13,7 @@ use super::{
     failure,
     flow::Builder,
     literal, or_else,
+    refusals::ANSWERED_NO,
     routes::Route,
     stage::Work,
     view::{View, output},
@@ -46,7 +48,7 @@ impl<'a> Builder<'a, '_> {
         let mut verdict = gate.choices.iter().find(|choice| choice.edge.is_none()).map(|no| {
             output("choice")
                 .equals(&*no.key)
-                .then_else(failure(literal("refused"), literal("the answer was no")), Expr::NULL)
+                .then_else(failure(literal(ANSWERED_NO), literal("the answer was no")), Expr::NULL)
         });
         if stage.attributes.flag(REVIEW_TARGET) && !self.all.launch.dry_run {
             let (label, kind) =
@@ -60,7 +62,10 @@ impl<'a> Builder<'a, '_> {
             verdict = Some(has_review_target().then_else(verdict.unwrap_or(Expr::NULL), invalid));
         }
         let default = stage.attributes.text("human.default_choice").and_then(|named| gate.answer_for(pipeline, named));
-        let writes = vec![Expr::from(Binding::Failed).then_else(Expr::NULL, record(&stage.id, &gate, text.clone()))];
+        // An earlier answer must not pass for this gate's.
+        let answer = record(&stage.id, &gate, text.clone());
+        let no_answer = Expr::object(answer.iter().map(|(key, _)| (key.clone(), Expr::NULL)));
+        let writes = vec![Expr::from(Binding::Failed).then_else(no_answer, Expr::object(answer))];
         let ask = Ask {
             text,
             choices,
@@ -92,9 +97,12 @@ impl<'a> Builder<'a, '_> {
         let is_choice =
             |edge: &Edge| gate.choices.iter().any(|choice| choice.edge.is_some_and(|it| std::ptr::eq(it, edge)));
         let answered = view.status.clone().equals("success");
-        let mut routes = self.conditional_routes(id, view);
-        for (_, guard) in routes.iter_mut().filter(|(edge, _)| is_choice(edge)) {
-            *guard = Some(Expr::All([view.failed.clone()].into_iter().chain(guard.take()).collect()));
+        let mut routes = Vec::new();
+        for (edge, condition) in self.ranked(id, true).into_iter().filter_map(|it| Some((it, it.condition.as_ref()?))) {
+            let holds = |condition: &Condition| self.holds(condition, stage, view);
+            let on_failure = condition.about_failure().map_or(literal(false), |condition| holds(&condition));
+            let otherwise = if is_choice(edge) { literal(false) } else { holds(condition) };
+            routes.push((edge, Some(view.failed.clone().then_else(on_failure, otherwise))));
         }
         // A condition on the outcome or the label is another dialect's way to say which choice an edge is.
         let reads_context =
@@ -128,7 +136,7 @@ fn details(gate: &Gate, prompt: Option<&str>) -> Vec<(&'static str, Expr)> {
 }
 
 /// The answer, for the context.
-fn record(id: &str, gate: &Gate, question: Expr) -> Expr {
+fn record(id: &str, gate: &Gate, question: Expr) -> Vec<(String, Expr)> {
     let keys = or_else(output("choices"), Expr::List(vec![output("choice")]));
     let labels = gate.choices.iter().map(|choice| {
         call("contains", [keys.clone(), literal(&*choice.key)]).then_else(literal(choice.written), Expr::NULL)
@@ -136,12 +144,12 @@ fn record(id: &str, gate: &Gate, question: Expr) -> Expr {
     let labels = call("join", [call("without", [Expr::List(labels.collect()), Expr::NULL]), literal(", ")]);
     let is_text = !output("text").equals(Value::Null);
     let chosen = call("join", [keys, literal(",")]);
-    Expr::object([
+    vec![
         ("human.gate.selected".to_owned(), is_text.then_else(literal("freeform"), chosen.clone())),
         ("human.gate.label".to_owned(), or_else(output("text"), labels.clone())),
         ("human.gate.text".to_owned(), output("text")),
         (format!("human.gate.{id}.question"), question),
         (format!("human.gate.{id}.answer"), or_else(output("text"), chosen)),
         (format!("human.gate.{id}.label"), labels),
-    ])
+    ]
 }

@@ -1,14 +1,43 @@
 //! Conditions and labels as expressions.
 
 use serde_json::Value;
-use slackwater_engine::{Expr, Operator, value::to_number};
+use slackwater_engine::{Expr, Operator, graph::Arm, value::to_number};
 
-use super::{call, context::is_command_output, flow::Builder, is_one_of, literal, view::View};
+use super::{
+    call,
+    context::{RESULTS, is_command_output},
+    flow::Builder,
+    literal,
+    policy::VALUE_CUT,
+    view::View,
+};
 use crate::dot::{
     condition::{Clause, Condition, FAILED, RETRY, Test},
     gate::{ACCELERATOR, split_label},
-    pipeline::Stage,
+    pipeline::{Stage, StageId},
 };
+
+/// The line that the step kind `command` puts in place of the start of an output that is too long to keep.
+const CUT: &str = "[earlier output is only in the log]";
+/// Text that spells nothing, false or zero, as a script in any language would print it.
+const UNTRUE: &str = r"^\s*(?:(?i:false)|[+-]?0+(?:\.0*)?|\[\]|\{\})?\s*$";
+
+/// Text is compared as text, so that version `3.10` is not `3.1`. But a boolean or a whole number is also itself with
+/// other padding, letter case or zero decimals, and a number in the context is compared by value.
+fn is_equal(value: Expr, text: Expr, wanted: &str) -> Expr {
+    let same_text = text.clone().equals(wanted);
+    let spelt = |pattern: String| call("matches", [text, literal(pattern)]);
+    if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(wanted)) {
+        return spelt(format!(r"^\s*(?i:{wanted})\s*$"));
+    }
+    match serde_json::from_str::<Value>(wanted) {
+        Ok(Value::Number(number)) if number.is_f64() && wanted.len() <= f64::DIGITS as usize => {
+            Expr::Any(vec![same_text, value.equals(number)])
+        }
+        Ok(Value::Number(number)) if !number.is_f64() => spelt(format!(r"^\s*{number}(?:\.0*)?\s*$")),
+        _ => same_text,
+    }
+}
 
 /// Whether the preferred label is this one, with an accelerator or without.
 fn is_label(view: &View, label: &str, flags: &str) -> Expr {
@@ -29,6 +58,32 @@ impl Builder<'_, '_> {
         Expr::Any(condition.0.iter().map(|clauses| Expr::All(clauses.iter().map(clause).collect())).collect())
     }
 
+    /// An arm that fails the run if one of the stage's conditions would read an output whose start is missing.
+    pub fn refuse_cut_output(&mut self, id: StageId, view: &View) -> Option<Arm> {
+        let (pipeline, stage) = (self.pipeline(), &self.pipeline().stages[id]);
+        let conditions = pipeline.edges_from(id).iter().filter_map(|edge| edge.condition.as_ref());
+        let conditions = conditions.chain(self.plan.stop_condition().filter(|_| self.branch.is_none()));
+        let clauses = conditions.flat_map(Condition::clauses).filter(|clause| clause.test != Test::Truthy);
+        let keys: std::collections::BTreeSet<&str> = clauses.map(Clause::name).collect();
+        let is_cut = |key: &str| {
+            let value = self.lookup(key, stage, view);
+            match key {
+                RESULTS => Some(call("contains", [call("to_string", [value]), literal(format!("\"{CUT}"))])),
+                _ if is_command_output(key) || key == "tool.last_line" => {
+                    Some(call("starts_with", [value, literal(CUT)]))
+                }
+                _ => None,
+            }
+        };
+        let cut: Vec<Expr> = keys.into_iter().filter_map(is_cut).collect();
+        let message = format!(
+            "a condition after `{}` reads a command's output, which was too long to keep whole; \
+             test the output in the script, or read `tool.last_line`",
+            stage.id
+        );
+        (!cut.is_empty()).then(|| self.abort(VALUE_CUT, Some(Expr::Any(cut)), literal(message)))
+    }
+
     fn test(&self, clause: &Clause, stage: &Stage, view: &View) -> Expr {
         let (value, wanted) = (self.lookup(&clause.key, stage, view), clause.value.as_str());
         let text = match is_command_output(clause.name()) {
@@ -37,12 +92,12 @@ impl Builder<'_, '_> {
         };
         let ordered = |operator| call("to_number", [text.clone()]).binary(operator, literal(to_number(&wanted.into())));
         match clause.test {
-            Test::Truthy => !is_one_of(text, &["", "false", "0"]),
+            Test::Truthy => !call("matches", [text, literal(UNTRUE)]),
             Test::Equal => match clause.outcome() {
                 Some(FAILED) => view.failed.clone(),
                 Some(RETRY) => view.retry.clone(),
                 None if clause.name() == "preferred_label" && !wanted.is_empty() => is_label(view, wanted, ""),
-                _ => text.equals(wanted),
+                _ => is_equal(value, text, wanted),
             },
             Test::Less => ordered(Operator::Lt),
             Test::AtMost => ordered(Operator::Le),

@@ -9,7 +9,7 @@ use super::{
     HOOKS, call,
     flow::{Builder, arm, one_of, synthetic},
     literal, or_else,
-    policy::Policy,
+    policy::{HOOK_BLOCKED, HOOK_OVERRIDE, Policy},
     view::{View, input, output},
 };
 use crate::dot::{
@@ -69,7 +69,7 @@ impl<'b> Builder<'_, 'b> {
 
     fn hooks_config(&self, hooks: Expr, mut about: About) -> Expr {
         about.push(("workflow_name", literal(self.all.name)));
-        Expr::object([("hooks", hooks), ("context", Expr::object(about))])
+        Expr::object([("hooks", hooks), ("context", Expr::object(about)), ("fail_closed", literal(true))])
     }
 
     /// For the events that happen inside a step, which runs them itself. Null if there are none.
@@ -78,12 +78,15 @@ impl<'b> Builder<'_, 'b> {
         if hooks.is_empty() { Expr::NULL } else { self.hooks_config(list(&hooks), self.about_stage(id)) }
     }
 
-    /// Those of the settings, and Attractor's two attributes. Null if there are none.
+    /// Those of the settings, and Attractor's two attributes. A command has only its own attributes. Null if there are
+    /// none.
     pub fn tool_hooks(&self, id: StageId) -> Expr {
         let (graph, stage) = (&self.pipeline().attributes, &self.pipeline().stages[id].attributes);
-        let mut hooks: Vec<Expr> = self.for_stage(&TOOL_EVENTS, id).iter().map(|hook| hook.config.clone()).collect();
+        let is_agent = self.pipeline().stages[id].kind == Kind::Agent;
+        let of_settings = self.for_stage(if is_agent { &TOOL_EVENTS } else { &[] }, id);
+        let mut hooks: Vec<Expr> = of_settings.iter().map(|hook| hook.config.clone()).collect();
         for (name, event) in ["tool_hooks.pre", "tool_hooks.post", "tool_hooks.post"].into_iter().zip(TOOL_EVENTS) {
-            let Some(script) = stage.text(name).or(graph.text(name)) else { continue };
+            let Some(script) = stage.text(name).or(graph.text(name).filter(|_| is_agent)) else { continue };
             let mut command = only_env(&self.all.settings.env);
             command.push(("script".into(), literal(script)));
             hooks.push(Expr::object([
@@ -102,7 +105,7 @@ impl<'b> Builder<'_, 'b> {
         let blocked = Expr::Any(vec![Binding::Failed.into(), output("decision").equals("block")]);
         let message =
             Expr::Text(vec![literal(format!("{place}, ")), or_else(output("reason"), View::plain().message())]);
-        let block = self.abort("dot.hook_blocked", Some(blocked), message);
+        let block = self.abort(HOOK_BLOCKED, Some(blocked), message);
         Node {
             action: Action::Step { kind: HOOKS.to_owned(), config: self.hooks_config(hooks, about) },
             routes: one_of([block].into_iter().chain(arms).collect()),
@@ -136,15 +139,7 @@ impl<'b> Builder<'_, 'b> {
         let hooks = seen.failed.clone().then_else(list(&on_failure), list(&on_success));
         let mut about = self.about_stage(id);
         about.extend([("status", seen.word.clone()), ("failure_reason", seen.failure.clone().field("message"))]);
-        let mut arms = self.routes(id, &View::handed(), policy);
-        if arms.last().is_none_or(|last| last.guard.is_some()) {
-            let message = literal("`{0}` ended as {1}, and none of its edges matches");
-            arms.push(self.abort(
-                "route.dead_end",
-                None,
-                call("format", [message, literal(&*stage.id), input("status")]),
-            ));
-        }
+        let arms = self.handed_routes(id, policy);
         let any = seen.failed.then_else(literal(!on_failure.is_empty()), literal(!on_success.is_empty()));
         let precondition = Some(Expr::All(vec![any, !seen.status.equals("skipped")]));
         let node = Node { precondition, ..self.hooks_node(&format!("after {}", stage.id), hooks, about, arms) };
@@ -183,7 +178,7 @@ impl<'b> Builder<'_, 'b> {
         };
         let mut arms: Vec<Arm> = self.entries.iter().map(to_stage).collect();
         let message = literal("a hook sent the run to `{0}`, which is no stage that it can go to from there");
-        arms.push(self.abort("dot.hook_override", None, call("format", [message, input("edge_to")])));
+        arms.push(self.abort(HOOK_OVERRIDE, None, call("format", [message, input("edge_to")])));
         self.put(id, Node { routes: one_of(arms), ..synthetic(format!("({OVERRIDE})")) });
     }
 }

@@ -8,7 +8,7 @@ use slackwater_engine::{
 
 use super::{
     context, failure,
-    flow::{Builder, Plan},
+    flow::{Builder, Parent, Plan},
     literal,
     stage::Work,
     view::{View, output},
@@ -31,11 +31,14 @@ impl Builder<'_, '_> {
     pub fn manager(&mut self, id: StageId) -> Work {
         let stage = &self.pipeline().stages[id];
         let stop_condition = stage.content.stop_condition.as_ref();
-        let plan = stage.content.child.as_deref().and_then(|child| Plan::new(child, stop_condition));
+        let parent = Parent { stop_condition, cwd: self.cwd(stage), tools: self.allowed_tools(stage) };
+        let plan = stage.content.child.as_deref().and_then(|child| Plan::new(child, Some(parent)));
         let Some(plan) = plan.filter(|_| self.has_room(id)) else { return self.childless(stage) };
         let mut builder = Builder::new(self.all, &plan, None, self.depth + 1);
         let entry = builder.enter(plan.start);
-        let result = Expr::object([("context_updates", context::updates(&[]))]);
+        builder.lower_stages();
+        let result =
+            Expr::object([("context_updates", context::updates(&[]))].into_iter().chain(builder.refusal_fields()));
         let flow = builder.finish(entry, Completion::LastFiring, Some(result));
 
         let said = |failed, other| Expr::from(Binding::Failed).then_else(literal(failed), literal(other));
@@ -45,7 +48,7 @@ impl Builder<'_, '_> {
         Work {
             action: Action::Call(call),
             writes: vec![output("context_updates"), Expr::object(status)],
-            verdict: None,
+            verdict: self.refusal_verdict(id, None),
         }
     }
 

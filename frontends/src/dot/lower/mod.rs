@@ -13,6 +13,7 @@ mod hooks;
 mod manager;
 mod parallel;
 mod policy;
+mod refusals;
 mod routes;
 mod run;
 mod stage;

@@ -1,5 +1,6 @@
 //! Parallel stages as fans, their branches as flows, and fan-ins.
 
+use serde_json::json;
 use slackwater_engine::{
     Binding, Expr, FlowId, NodeId, Operator,
     graph::{Action, Branches, Completion, Context, Fan, Node, OnBranchFailure},
@@ -12,7 +13,7 @@ use super::{
     failure,
     flow::{Branch, Builder},
     is_one_of, literal, or_else,
-    policy::{STALLED, VISIT_LIMIT},
+    policy::FATAL,
     stage::Work,
     view::{View, input, word_for},
 };
@@ -21,6 +22,9 @@ use crate::dot::{
     forks::JoinPolicy,
     pipeline::{Stage, StageId},
 };
+
+/// The status of a branch whose failure is ignored. The context has no result for it.
+const IGNORED: &str = "ignored";
 
 impl<'a> Builder<'a, '_> {
     pub fn fork(&mut self, id: StageId) -> Work {
@@ -40,7 +44,7 @@ impl<'a> Builder<'a, '_> {
         let flows: Vec<FlowId> = branches.map(|branch| self.branch_flow(branch)).collect();
         let fails_fast = attributes.is("error_policy", "fail_fast");
         let fan = Fan {
-            max_parallel: Some(attributes.number("max_parallel").unwrap_or(4).max(1)),
+            max_parallel: Some(attributes.number("max_parallel").unwrap_or(4)).filter(|most| *most > 0),
             on_failure: if fails_fast { OnBranchFailure::Cancel } else { OnBranchFailure::Continue },
             // A dry run has no items.
             enough: enough(stage).filter(|_| !(self.all.launch.dry_run && items.is_some())),
@@ -50,11 +54,14 @@ impl<'a> Builder<'a, '_> {
                 None => Branches::Flows(flows),
             })
         };
-        // A branch whose failure is ignored has no result.
-        let results = call("without", [Binding::Output.into(), Expr::NULL]);
+        let mut results = call("without", [Binding::Output.into(), Expr::NULL]);
+        if attributes.is("error_policy", "ignore") {
+            results = call("reject_where", [results, literal(json!([{"status": IGNORED}]))]);
+        }
         let published = [(RESULTS, results), ("parallel.branch_count", call("len", [Binding::Output.into()]))];
-        let verdict = verdict(fan.enough.is_none() && !fails_fast);
-        Work { action: Action::Fan(fan), writes: vec![Expr::object(published)], verdict: Some(verdict) }
+        let writes = [Expr::object(published)].into_iter().chain(self.sum_up_gates(id, fork)).collect();
+        let verdict = self.refusal_verdict(id, Some(verdict(fan.enough.is_none() && !fails_fast)));
+        Work { action: Action::Fan(fan), writes, verdict }
     }
 
     /// Whether the stage may have flows inside it.
@@ -70,6 +77,14 @@ impl<'a> Builder<'a, '_> {
     fn branch_flow(&mut self, branch: Branch<'a>) -> FlowId {
         let (stages, view) = (&self.pipeline().stages, View::plain());
         let fork = &stages[branch.edge.from].attributes;
+        let mut builder = Builder::new(self.all, self.plan, Some(branch), self.depth + 1);
+        builder.forks = [&self.forks[..], &[branch.fork]].concat();
+        let entry = builder.enter(branch.edge.to);
+        builder.lower_stages();
+
+        // These count even where the branch's failure is ignored.
+        let mut guards = builder.refusal_fields();
+        guards.extend(builder.gates_field(branch.edge.from, branch.fork, enough(&stages[branch.edge.from]).is_some()));
         let word = or_else(word_for(view.status.clone()), literal(SUCCEEDED));
         let mut result = vec![
             ("id", literal(&*stages[branch.edge.to].id)),
@@ -77,6 +92,7 @@ impl<'a> Builder<'a, '_> {
             ("status", view.status.clone().equals("cancelled").then_else(view.status.clone(), word)),
             ("context_updates", context::updates(&[TOOL_OUTPUT])),
         ];
+        result.extend(guards.clone());
         if fork.has("for_each") {
             let item = |field| Expr::from(Binding::Item).field(field);
             result.push((
@@ -87,12 +103,10 @@ impl<'a> Builder<'a, '_> {
         let why = view.failed.clone().then_else(Expr::object([("failure", view.failure.clone())]), Expr::NULL);
         let mut result = call("merge", [Expr::object(result), why]);
         if fork.is("error_policy", "ignore") {
-            let is_fatal = is_one_of(view.class(), &[STALLED, VISIT_LIMIT]);
-            result = Expr::All(vec![view.failed, !is_fatal]).then_else(Expr::NULL, result);
+            let is_ignored = Expr::All(vec![view.failed.clone(), !is_one_of(view.class(), &FATAL)]);
+            guards.push(("status", literal(IGNORED)));
+            result = is_ignored.then_else(Expr::object(guards), result);
         }
-        let mut builder = Builder::new(self.all, self.plan, Some(branch), self.depth + 1);
-        builder.forks = [&self.forks[..], &[branch.fork]].concat();
-        let entry = builder.enter(branch.edge.to);
         builder.finish(entry, Completion::LastFiring, Some(result))
     }
 
@@ -146,7 +160,7 @@ fn handed_verdict(message: Expr) -> Expr {
 fn verdict(waits_for_all: bool) -> Expr {
     let failures = call("pluck", [Binding::Output.into(), literal("failure")]);
     let classes = call("pluck", [failures.clone(), literal("class")]);
-    let fatal = call("intersect", [classes.clone(), literal([STALLED, VISIT_LIMIT])]).get(literal(0));
+    let fatal = call("intersect", [classes.clone(), literal(FATAL)]).get(literal(0));
     let cause = failures.get(call("index_of", [classes, fatal.clone()])).field("message");
 
     let count = |status| call("count", [call("pluck", [Binding::Output.into(), literal("status")]), literal(status)]);

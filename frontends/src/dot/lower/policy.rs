@@ -10,17 +10,25 @@ use super::{
     context::{FAILURE_CLASS, FAILURES, kv},
     flow::{Builder, arm, one_of, synthetic},
     is_one_of, literal, or_else,
+    refusals::REFUSED,
     view::{ACCEPTED, RETRY_REQUESTED, View, output},
 };
 use crate::dot::{
     kind::Kind,
     limits::{COMMAND_TIMEOUT, DRY_RUN_VISITS, MOST_VISITS, VISITS},
     pipeline::{Pipeline, Stage, StageId},
+    vocabulary::retry_preset,
 };
 
 /// The class of a step's failure that the stall watchdog caused, and the code of the run's error.
 pub const STALLED: &str = "dot.stalled";
 pub const VISIT_LIMIT: &str = "dot.visit_limit";
+pub const HOOK_BLOCKED: &str = "dot.hook_blocked";
+pub const HOOK_OVERRIDE: &str = "dot.hook_override";
+/// Something would have read a part of a value as the whole.
+pub const VALUE_CUT: &str = "dot.value_cut";
+/// The failures that end the run from inside a branch too, whatever the policies.
+pub const FATAL: [&str; 5] = [STALLED, VISIT_LIMIT, VALUE_CUT, HOOK_BLOCKED, HOOK_OVERRIDE];
 pub const TRANSIENT: &str = "transient_infra";
 
 /// Failures that may pass by themselves, so that the graph's default for retries covers them.
@@ -65,7 +73,7 @@ impl Policy {
             .or(of_graph("on_retries_exhausted"))
             .unwrap_or(on_failure);
         let (on_failure, on_exhausted) = match stage.kind {
-            Kind::Start | Kind::Conditional | Kind::Wait => (OnFailure::Route, OnFailure::Route),
+            Kind::Start | Kind::Conditional | Kind::Wait | Kind::Human => (OnFailure::Route, OnFailure::Route),
             _ => (on_failure, on_exhausted),
         };
         Self { retry: retry(pipeline, stage), on_failure, on_exhausted }
@@ -108,20 +116,17 @@ impl Policy {
         if promotion == Expr::NULL {
             return otherwise;
         }
-        let applies = Expr::All(vec![view.failed.clone(), !is_one_of(view.class(), &[STALLED, VISIT_LIMIT])]);
+        let applies =
+            Expr::All(vec![view.failed.clone(), !is_one_of(view.class(), &[&FATAL[..], &[REFUSED]].concat())]);
         Some(or_else(applies.then_else(promotion, Expr::NULL), otherwise.unwrap_or(Expr::NULL)))
     }
 }
 
 fn retry(pipeline: &Pipeline, stage: &Stage) -> Retry {
     let attributes = &stage.attributes;
-    let (own, initial, factor) = match attributes.word("retry_policy").as_deref() {
-        Some("none") => (Some(0), 200, 2.0),
-        Some("standard") => (Some(4), 200, 2.0),
-        Some("aggressive") => (Some(4), 500, 2.0),
-        Some("linear") => (Some(2), 500, 1.0),
-        Some("patient") => (Some(2), 2000, 3.0),
-        _ => (attributes.number::<u32>("max_retries"), 200, 2.0),
+    let (own, initial, factor) = match attributes.word("retry_policy").and_then(|name| retry_preset(&name)) {
+        Some((retries, initial, factor)) => (Some(retries), initial, factor),
+        None => (attributes.number::<u32>("max_retries"), 200, 2.0),
     };
     let retries = own.or(pipeline.attributes.number("default_max_retries")).unwrap_or(0);
     let (mut statuses, mut classes) = (vec![Status::TimedOut], PASSING.to_vec());
@@ -213,15 +218,23 @@ impl Builder<'_, '_> {
     pub fn fatal_arms(&mut self, id: StageId, view: &View) -> Vec<Arm> {
         let stage = &self.pipeline().stages[id];
         let (mut arms, named) = (Vec::new(), literal(format!("`{}`: ", stage.id)));
-        let codes: &[&'static str] = match stage.kind {
-            Kind::Parallel => &[STALLED, VISIT_LIMIT],
-            _ if stage.calls_model() || stage.kind == Kind::Command || stage.content.child.is_some() => &[STALLED],
-            _ => &[],
+        let mut codes = match stage.kind {
+            Kind::Parallel => vec![STALLED, VISIT_LIMIT],
+            _ if stage.calls_model() || stage.kind == Kind::Command || stage.content.child.is_some() => vec![STALLED],
+            _ => Vec::new(),
         };
+        let is_fed = stage.attributes.has("stdin_source") || self.branch.is_some_and(|branch| branch.has_item);
+        if stage.kind == Kind::Command && is_fed || stage.kind == Kind::Parallel || stage.content.child.is_some() {
+            codes.push(VALUE_CUT);
+        }
+        if !codes.is_empty() && !self.all.settings.hooks.is_empty() {
+            codes.push(HOOK_BLOCKED);
+            codes.extend((!stage.is_step()).then_some(HOOK_OVERRIDE));
+        }
         for code in codes {
             arms.push(self.abort(
                 code,
-                Some(view.class().equals(*code)),
+                Some(view.class().equals(code)),
                 Expr::Text(vec![named.clone(), view.message()]),
             ));
         }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use slackwater_engine::{
     Binding, Expr, NodeId, Operator,
-    graph::{Arm, Node},
+    graph::{Arm, Budget, Node},
 };
 
 use super::{
     call,
-    context::{FAILURE_CLASS, FAILURES, GOAL, RESTARTS, kv},
+    context::{FAILURE_CLASS, FAILURES, GATES, GOAL, REFUSAL, RESTARTS, kv, own},
     flow::{Builder, arm, one_of, synthetic},
     guards::prefers_label,
     literal, or_else,
@@ -19,7 +19,7 @@ use super::{
 use crate::dot::{
     condition::Condition,
     kind::Kind,
-    pipeline::{Edge, StageId},
+    pipeline::{Edge, RETRY_TARGETS, StageId},
     vocabulary::FIDELITIES,
 };
 
@@ -30,9 +30,14 @@ impl<'a> Builder<'a, '_> {
     pub fn routes(&mut self, id: StageId, view: &View, policy: &Policy) -> Vec<Arm> {
         let stage = &self.pipeline().stages[id];
         let mut arms = self.fatal_arms(id, view);
-        if let Some(stop) = self.plan.stop_condition.filter(|_| self.branch.is_none()) {
-            let stopped = self.share("stopped", |node| node);
-            arms.push(arm(stopped, Some(self.holds(stop, stage, view)), Some(Expr::NULL)));
+        arms.extend(self.refusal_arms(id, view));
+        arms.extend(self.refuse_cut_output(id, view));
+        if let Some(stop) = self.plan.stop_condition().filter(|_| self.branch.is_none()) {
+            let mut stops = self.holds(stop, stage, view);
+            if stage.kind == Kind::Human {
+                stops = Expr::All(vec![!view.failed.clone(), stops]);
+            }
+            arms.push(arm(self.share("stopped", |node| node), Some(stops), Some(Expr::NULL)));
         }
         let to_join = self.plan.forks.get(&id).map(|fork| Edge::plain(id, fork.join, &stage.at));
         let routes = match (stage.kind, &to_join) {
@@ -44,7 +49,11 @@ impl<'a> Builder<'a, '_> {
         let mut crossings: HashMap<*const Edge, Arm> = HashMap::new();
         for (edge, guard) in routes {
             arms.extend(self.refuse_restart(edge, guard.as_ref(), view));
-            arms.push(Arm { guard, ..crossings.entry(edge).or_insert_with(|| self.cross(edge, view)).clone() });
+            let crossing = crossings.entry(edge).or_insert_with(|| match stage.kind {
+                Kind::Human => self.cross_from_gate(edge, view),
+                _ => self.cross(edge, view),
+            });
+            arms.push(Arm { guard, ..crossing.clone() });
         }
         if arms.last().is_none_or(|last| last.guard.is_some()) {
             arms.extend(self.last_resorts(id, view));
@@ -52,10 +61,26 @@ impl<'a> Builder<'a, '_> {
         arms
     }
 
+    /// The arms of a node that follows the stage, and has its outcome in the token.
+    pub fn handed_routes(&mut self, id: StageId, policy: &Policy) -> Vec<Arm> {
+        let view = View::handed();
+        let mut arms = self.routes(id, &view, policy);
+        if arms.last().is_none_or(|last| last.guard.is_some()) {
+            let cause = call("format", [literal(" ({0})"), view.message()]);
+            let cause = view.failed.then_else(cause, literal(""));
+            let message = literal("`{0}` ended as {1}{2}, and none of its edges matches");
+            let message = call("format", [message, literal(&*self.pipeline().stages[id].id), view.status, cause]);
+            arms.push(self.abort("route.dead_end", None, message));
+        }
+        arms
+    }
+
     /// A failed stage's retry target. A stage with no edges ends its branch, or else fails the run.
     fn last_resorts(&mut self, id: StageId, view: &View) -> Vec<Arm> {
         let (pipeline, stage, mut arms) = (self.pipeline(), &self.pipeline().stages[id], Vec::new());
-        if let Some(target) = pipeline.retry_target(id).filter(|target| self.is_inside(*target)) {
+        // The graph's retry target may lie past a gate, so a gate takes only one of its own.
+        let has_target = stage.kind != Kind::Human || RETRY_TARGETS.iter().any(|name| stage.attributes.has(name));
+        if let Some(target) = pipeline.retry_target(id).filter(|target| has_target && self.is_inside(*target)) {
             let jump = self.cross(&Edge::plain(id, target, &stage.at), view);
             arms.push(Arm {
                 guard: Some(view.failed.clone()),
@@ -64,7 +89,9 @@ impl<'a> Builder<'a, '_> {
                 ..jump
             });
         }
-        if pipeline.edges_from(id).is_empty() {
+        if let Some(refusal) = self.refuse(id, view) {
+            arms.push(refusal);
+        } else if pipeline.edges_from(id).is_empty() {
             arms.push(match self.branch {
                 Some(branch) => self.cross(&Edge::plain(id, branch.fork.join, &stage.at), view),
                 None => self.abort("route.dead_end", None, literal(format!("no edge leads on from `{}`", stage.id))),
@@ -73,7 +100,7 @@ impl<'a> Builder<'a, '_> {
         arms
     }
 
-    fn ranked(&self, id: StageId, conditional: bool) -> Vec<&'a Edge> {
+    pub fn ranked(&self, id: StageId, conditional: bool) -> Vec<&'a Edge> {
         let pipeline = self.pipeline();
         let mut edges: Vec<_> =
             pipeline.edges_from(id).iter().filter(|edge| edge.is_conditional() == conditional).collect();
@@ -81,7 +108,7 @@ impl<'a> Builder<'a, '_> {
         edges
     }
 
-    pub fn conditional_routes(&self, id: StageId, view: &View) -> Vec<Route<'a>> {
+    fn conditional_routes(&self, id: StageId, view: &View) -> Vec<Route<'a>> {
         let guard = |edge: &Edge| Some(self.holds(edge.condition.as_ref()?, &self.pipeline().stages[id], view));
         self.ranked(id, true).into_iter().map(|edge| (edge, guard(edge))).collect()
     }
@@ -163,11 +190,12 @@ impl<'a> Builder<'a, '_> {
         let (from, to) = (&self.pipeline().stages[edge.from], &self.pipeline().stages[edge.to]);
         let entry = self.enter(edge.to);
         let restart = if edge.attributes.flag("loop_restart") { self.restart(edge, entry) } else { entry };
-        let first = self.edge_hooks(edge, restart);
+        let counted = self.count_crossings(edge, restart);
+        let first = self.edge_hooks(edge, counted);
 
         let reads_outcome =
             !self.is_inside(edge.to) || matches!(to.kind, Kind::Conditional | Kind::FanIn | Kind::Parallel);
-        let mut token = if reads_outcome || first != restart { view.report() } else { Vec::new() };
+        let mut token = if reads_outcome || first != counted { view.report() } else { Vec::new() };
         token.push(("stage", literal(&*from.id)));
         let fidelity = edge.attributes.word("fidelity").filter(|mode| FIDELITIES.contains(&mode.as_str()));
         for (name, own) in [("fidelity", fidelity.as_deref()), ("thread_id", edge.attributes.text("thread_id"))] {
@@ -178,14 +206,28 @@ impl<'a> Builder<'a, '_> {
         Arm { label, ..arm(first, None, Some(Expr::object(token))) }
     }
 
+    /// An edge with `max_visits` goes through a node that has them as its budget.
+    fn count_crossings(&mut self, edge: &Edge, next: NodeId) -> NodeId {
+        let Some(limit) = edge.attributes.number("max_visits").filter(|limit| *limit > 0) else { return next };
+        let stages = &self.pipeline().stages;
+        let node = Node {
+            budget: Budget { max_firings: Some(limit), ..Budget::default() },
+            routes: one_of(vec![Arm::to(next)]),
+            ..synthetic(format!("({} -> {})", stages[edge.from].id, stages[edge.to].id))
+        };
+        self.add(node, &edge.at)
+    }
+
     /// Empties the context of all but what outlives a restart.
     fn restart(&mut self, edge: &Edge, next: NodeId) -> NodeId {
         let pipeline = self.pipeline();
         let kept =
             pipeline.attributes.list("loop_restart_persist_keys").chain([GOAL, FAILURES]).map(|key| (key, kv(key)));
         let count = or_else(kv(RESTARTS), literal(0)).binary(Operator::Add, literal(1));
+        let notes = [(GATES, self.plan.pipeline.has_goal_gate()), (REFUSAL, self.branch.is_some())];
+        let notes = notes.into_iter().filter(|(_, may_exist)| *may_exist).map(|(key, _)| (key, own(key)));
         let node = Node {
-            set: Some(Expr::object(kept.chain([(RESTARTS, count)]))),
+            set: Some(Expr::object(kept.chain(notes).chain([(RESTARTS, count)]))),
             replace_kv: true,
             routes: one_of(vec![Arm::to(next)]),
             ..synthetic(format!("(restart at {})", pipeline.stages[edge.to].id))

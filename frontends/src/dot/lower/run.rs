@@ -44,7 +44,9 @@ impl Builder<'_, '_> {
         let mut next = self.enter(self.plan.start);
         next = self.run_hooks("run_start", next);
         for (position, prepare) in self.all.settings.prepare.iter().enumerate().rev() {
-            let action = step(COMMAND, prepare.script.clone(), [("stall_timeout", self.stall_timeout())]);
+            let fields =
+                [("stall_timeout", self.stall_timeout()), ("cwd", Expr::literal(self.all.settings.cwd.clone()))];
+            let action = step(COMMAND, prepare.script.clone(), fields);
             let node = Node {
                 budget: Budget { timeout: Some(prepare.timeout), ..Budget::default() },
                 routes: vec![Group::of(vec![arm(next, Some(!Expr::from(Binding::Failed)), Some(Expr::NULL))])],

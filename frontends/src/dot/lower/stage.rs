@@ -52,7 +52,13 @@ impl Builder<'_, '_> {
             ]));
             writes.extend(self.count_failure(id, &first));
         }
-        let arms = self.hooks_after(id, &last, &policy).unwrap_or_else(|| self.routes(id, &last, &policy));
+        let arms = if self.notes_goal(id) {
+            let onward = self.hooks_after(id, &View::handed(), &policy);
+            let onward = onward.unwrap_or_else(|| self.handed_routes(id, &policy));
+            vec![self.note_goal(id, &last, onward)]
+        } else {
+            self.hooks_after(id, &last, &policy).unwrap_or_else(|| self.routes(id, &last, &policy))
+        };
         let node = Node {
             precondition,
             budget: self.budget(id),

@@ -43,7 +43,52 @@ impl Builder<'_, '_> {
         literal(Some(timeout.0).filter(|millis| *millis > 0))
     }
 
-    fn shared_fields(&self, id: StageId) -> [(&'static str, Expr); 6] {
+    /// The folder that the stage works in, from the workspace's root.
+    pub fn cwd(&self, stage: &Stage) -> Option<String> {
+        let graph = &self.pipeline().attributes;
+        let for_child = [&stage.attributes, graph].into_iter().find_map(|owner| owner.text("stack.child_workdir"));
+        let own = for_child.filter(|_| stage.kind == Kind::Manager);
+        let own = own.or(stage.attributes.text("cwd")).or(graph.text("cwd"));
+        let base = self.plan.parent.as_ref().map_or(&self.all.settings.cwd, |parent| &parent.cwd);
+        let folders: Vec<&str> = base.as_deref().into_iter().chain(own).collect();
+        (!folders.is_empty()).then(|| folders.join("/"))
+    }
+
+    /// The tools that the stage's list, the graph's and those of the parents all allow.
+    pub fn allowed_tools(&self, stage: &Stage) -> Option<Vec<String>> {
+        // An empty list is one too.
+        let owners = [&stage.attributes, &self.pipeline().attributes];
+        let owners = owners.into_iter().filter(|owner| owner.0.contains_key("allowed_tools"));
+        let lists = owners.map(|owner| owner.list("allowed_tools").map(str::to_owned).collect::<Vec<_>>());
+        let handed = self.plan.parent.as_ref().and_then(|parent| parent.tools.clone());
+        lists.chain(handed).reduce(|tools, others| tools.into_iter().filter(|tool| others.contains(tool)).collect())
+    }
+
+    /// Whether a command fails if its item is too large for `$SLACKWATER_ITEM`. A program that it starts may read the
+    /// variable unseen, so it is spared only where the branch is known to take its items from standard input.
+    fn needs_item_variable(&self, stage: &Stage) -> bool {
+        let stages = &self.pipeline().stages;
+        let is_fed_item =
+            |id: &StageId| matches!(stages[*id].attributes.text("stdin_source"), Some("item" | "context.item"));
+        stage.attributes.text("script").is_some_and(|script| script.contains("SLACKWATER_ITEM"))
+            || !self.forks.iter().flat_map(|fork| &fork.inside).any(is_fed_item)
+    }
+
+    /// Whether a reply that ends at the limit of tokens fails the stage. It is kept only where the author set that
+    /// limit, and nothing is decided by it.
+    fn needs_whole_reply(&self, id: StageId) -> bool {
+        let (pipeline, attributes) = (self.pipeline(), &self.pipeline().stages[id].attributes);
+        let goes_straight_on = match pipeline.edges_from(id) {
+            [only] => !only.is_conditional() && pipeline.stages[only.to].kind != Kind::Conditional,
+            _ => false,
+        };
+        let policy = attributes.word("on_failure").or(pipeline.attributes.word("on_failure"));
+        let decides =
+            attributes.flag("goal_gate") || attributes.has("output_schema") || policy.as_deref() == Some("exit");
+        !attributes.has("max_tokens") || !goes_straight_on || decides
+    }
+
+    fn shared_fields(&self, id: StageId) -> [(&'static str, Expr); 8] {
         let stage = &self.pipeline().stages[id];
         let has_item = self.branch.is_some_and(|branch| branch.has_item);
         [
@@ -51,6 +96,8 @@ impl Builder<'_, '_> {
             ("stage_folder", literal(stage.has_folder().then_some(true))),
             ("output_schema", literal(stage.content.schema.clone())),
             ("item", if has_item { Binding::Item.into() } else { Expr::NULL }),
+            ("outcomes", literal(self.plan.outcomes.clone())),
+            ("cwd", literal(self.cwd(stage))),
             ("stall_timeout", self.stall_timeout()),
             ("before_retry", self.hooks_of_stage(&["stage_retrying"], id)),
         ]
@@ -61,8 +108,13 @@ impl Builder<'_, '_> {
         let stdin = stage.attributes.text("stdin_source").map_or(Expr::NULL, |key| {
             Expr::object([("key", literal(key)), ("value", self.lookup(key, stage, &View::handed()))])
         });
-        let action =
-            step(COMMAND, stage.content.script.clone(), self.shared_fields(id).into_iter().chain([("stdin", stdin)]));
+        let has_item = self.branch.is_some_and(|branch| branch.has_item);
+        let fields = [
+            ("stdin", stdin),
+            ("needs_item", literal((has_item && self.needs_item_variable(stage)).then_some(true))),
+            ("tool_hooks", self.tool_hooks(id)),
+        ];
+        let action = step(COMMAND, stage.content.script.clone(), self.shared_fields(id).into_iter().chain(fields));
         let stdout = or_else(output("stdout"), literal(""));
         let writes =
             vec![Expr::object([(COMMAND_OUTPUT, or_else(output("merged"), stdout.clone())), (TOOL_OUTPUT, stdout)])];
@@ -100,7 +152,8 @@ impl Builder<'_, '_> {
             ("provider", literal(provider.or(graph.text("default_provider")))),
             ("fallbacks", literal(settings.get("fallbacks").cloned())),
             ("project_memory", literal(!attributes.is("project_memory", "false"))),
-            ("output_retries", literal(attributes.number::<f64>("output_retries").map(|retries| retries as u32))),
+            ("output_retries", literal(attributes.number::<u32>("output_retries"))),
+            ("whole_reply", literal(self.needs_whole_reply(id))),
             ("fidelity", self.fidelity(id)),
             ("context", abridged(Binding::Kv.into())),
             ("stages", self.earlier_stages(id)),
@@ -118,6 +171,7 @@ impl Builder<'_, '_> {
             let kept = Expr::from(Binding::Kv).get(Expr::Text(vec![literal("internal.thread."), self.thread(id)]));
             fields.extend([("thread", self.thread(id)), ("conversation", kept)]);
             fields.push(("mcp", self.all.settings.mcp.clone()));
+            fields.push(("tools", literal(self.allowed_tools(stage))));
             fields.push(("tool_hooks", self.tool_hooks(id)));
         }
         let kind = if stage.kind == Kind::Agent { AGENT } else { PROMPT };

@@ -5,7 +5,10 @@ use slackwater_engine::graph::{Resources, Runtime};
 use super::tree::Setting;
 use crate::{
     Diagnostics, amounts,
-    dot::text::{Values, script::Env},
+    dot::{
+        text::{Values, script::Env},
+        vocabulary::near_miss,
+    },
     hint,
 };
 
@@ -43,7 +46,26 @@ pub fn select(settings: &mut Setting, chosen: Option<&str>, diagnostics: &mut Di
         }
         let blocks = |key| sandbox.get(key).filter(|mode| mode.json() != "bridge" && mode.json() != "allow_all");
         blocks("docker.network_mode").or(blocks("daytona.network")).inspect(|mode| refuse_network(mode, diagnostics));
-        sandbox.entries(diagnostics).iter().for_each(|(_, setting)| setting.ignore(EXECUTORS, diagnostics));
+        sandbox.take("docker.network_mode");
+        for (key, setting) in sandbox.entries(diagnostics) {
+            let limits = setting.json().as_object().is_some_and(|table| table.keys().any(|it| it != "skip_clone"));
+            if key == "docker" && limits {
+                setting.cannot_honour(
+                    "only `image` is read; give limits under `[run.environment.resources]`",
+                    diagnostics,
+                );
+            } else if let Some(near) = near_miss(key, ["provider", "env", "docker"]).filter(|near| *near != key) {
+                let message = format!("there is no setting `{}`", setting.name);
+                diagnostics.error(
+                    setting.at.site(),
+                    "settings.unknown_key",
+                    message,
+                    format!("did you mean `{near}`?"),
+                );
+            } else {
+                setting.ignore(EXECUTORS, diagnostics);
+            }
+        }
     }
     settings.take("run.environment").into_iter().for_each(|overrides| environment.overlay(overrides));
     environment
@@ -75,23 +97,38 @@ pub fn read(mut environment: Setting, values: &Values, diagnostics: &mut Diagnos
     let resources = match environment.take("resources") {
         Some(table) if executor.is_some() || runtime != Runtime::Host => resources(table, diagnostics),
         on_host => {
-            on_host.inspect(|table| table.ignore("only the providers `docker` and `daytona` have limits", diagnostics));
+            on_host.inspect(|table| {
+                table.cannot_honour("only the providers `docker` and `daytona` have limits", diagnostics)
+            });
             Resources::default()
         }
     };
-    if let Some(mode) = environment.take("network").as_ref().and_then(|network| network.get("mode"))
-        && mode.json() != "allow_all"
-    {
-        refuse_network(mode, diagnostics);
+    if let Some(mut network) = environment.take("network") {
+        let allowed = network.take("allow").filter(|allowed| allowed.json() != serde_json::json!([]));
+        let limit = match network.take("mode") {
+            Some(mode) => Some(mode).filter(|mode| mode.json() != "allow_all"),
+            None => allowed,
+        };
+        limit.inspect(|limit| refuse_network(limit, diagnostics));
+        network.finish(&["mode", "allow"], diagnostics);
     }
     if let Some(dockerfile) = environment.take("image.dockerfile") {
-        dockerfile.ignore("build the image, and name it as `image.docker`", diagnostics);
+        let hint = "build the image, and name it as `image.docker`";
+        match name {
+            None if runtime == Runtime::Host => dockerfile.cannot_honour(hint, diagnostics),
+            _ => dockerfile.ignore(hint, diagnostics),
+        }
     }
-    const IGNORED: [&str; 4] = ["lifecycle", "labels", "volumes", "cwd"];
+    if let Some(volumes) = environment.take("volumes").filter(|volumes| volumes.json() != serde_json::json!([])) {
+        volumes.cannot_honour(EXECUTORS, diagnostics);
+    }
+    const IGNORED: [&str; 2] = ["lifecycle", "labels"];
     IGNORED.iter().filter_map(|key| environment.take(key)).for_each(|setting| setting.ignore(EXECUTORS, diagnostics));
     let env = variables(environment.take("env"), values, diagnostics);
-    environment
-        .finish(&[&["provider", "image.docker", "resources", "network", "env"][..], &IGNORED].concat(), diagnostics);
+    environment.finish(
+        &[&["provider", "image.docker", "resources", "network", "env", "cwd", "volumes"][..], &IGNORED].concat(),
+        diagnostics,
+    );
     Environment { runtime, resources, executor, env }
 }
 
@@ -101,8 +138,8 @@ fn resources(mut table: Setting, diagnostics: &mut Diagnostics) -> Resources {
         millicpus.or_else(|| cpu.refuse(&format!("a number {}", amounts::CPUS), diagnostics))
     });
     let memory_mib = table.take("memory").and_then(|memory| {
-        let unit = if memory.json().is_number() { "GB" } else { "" };
-        let amount = amounts::mebibytes(&(memory.text(diagnostics)? + unit));
+        let text = if memory.json().is_number() { format!("{}GB", memory.json()) } else { memory.text(diagnostics)? };
+        let amount = amounts::mebibytes(&text);
         amount.or_else(|| memory.refuse(&format!("an amount {}", amounts::MEMORY), diagnostics))
     });
     table.take("disk").inspect(|disk| disk.ignore("a sandbox has the disk that its executor gives it", diagnostics));

@@ -75,7 +75,7 @@ pub fn read(mut entry: Setting, env: &Env, is_container: bool, values: &Values, 
     if let Some(sandbox) =
         entry.take("sandbox").filter(|sandbox| sandbox.flag(diagnostics) == Some(false) && is_container)
     {
-        sandbox.ignore("a hook runs where the steps do", diagnostics);
+        sandbox.cannot_honour("a hook runs where the steps do", diagnostics);
     }
     let mut secrets = Vec::new();
     let mut config = match entry.take("url") {

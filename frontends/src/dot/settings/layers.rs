@@ -96,6 +96,32 @@ fn beside(graph: &Rc<Source>, reader: &mut Reader) -> Option<Setting> {
     is_ours.then(|| layer(&source, reader.diagnostics))?
 }
 
+/// A child runs under its parent's settings, so those of its own that would confine or guard it are errors.
+pub fn refuse_those_of_child(child: &Rc<Source>, root: &str, reader: &mut Reader) {
+    const LOST: [&str; 7] = [
+        "environments.default",
+        "run.environment",
+        "run.sandbox",
+        "run.hooks",
+        "run.agent",
+        "run.prepare",
+        "run.working_dir",
+    ];
+    let Some(own) = beside(child, reader) else { return };
+    let mut of_root = None;
+    if let Some(path) = resolve_path(root, "workflow.toml").ok().filter(|path| reader.exists(path)) {
+        of_root = reader.read(&path, &own.at).and_then(|source| layer(&source, reader.diagnostics));
+    }
+    for key in LOST {
+        let same = of_root.as_ref().and_then(|settings| settings.get(key)).map(Setting::json);
+        if let Some(lost) = own.get(key).filter(|setting| Some(setting.json()) != same) {
+            let message = format!("`{}` runs here as a child, so it would go without its own `{key}`", child.path());
+            let hint = "give the parent's `workflow.toml` the same, or move it to `.fabro/project.toml`";
+            reader.diagnostics.error(lost.at.site(), "unsupported.setting", message, hint);
+        }
+    }
+}
+
 /// What bears on runs in the user's settings. The rest sets up Fabro's own command line and server.
 const FOR_RUNS: [&str; 3] = ["run", "environments", "vars"];
 

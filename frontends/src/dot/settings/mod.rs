@@ -29,6 +29,7 @@ use super::{
         script::{self, Env, Fields},
         template,
     },
+    vocabulary::is_folder,
 };
 use crate::{Diagnostics, Input, Launch, Purpose, shell::EnvPart};
 
@@ -38,6 +39,7 @@ const READ: &[&str] = &[
     "vars",
     "run.goal",
     "run.inputs",
+    "run.working_dir",
     "run.model.name",
     "run.model.provider",
     "run.model.fallbacks",
@@ -59,7 +61,7 @@ const NOTES: [&str; 6] =
 
 const NO_GIT: &str = "a run makes no branch, commit or pull request; `slackwater diff` gives its changes";
 const NO_SERVER: &str = "it is for Fabro's own server or command line";
-const IGNORED: [(&str, &str); 20] = [
+const IGNORED: [(&str, &str); 19] = [
     ("run.pull_request", NO_GIT),
     ("run.run_branch", NO_GIT),
     ("run.meta_branch", NO_GIT),
@@ -68,7 +70,6 @@ const IGNORED: [(&str, &str); 20] = [
     ("run.checkpoint.skip_git_hooks", NO_GIT),
     ("run.checkpoint.commit_timeout", NO_GIT),
     ("run.clone", "a workspace starts as a copy of the source; see `--source`"),
-    ("run.working_dir", "steps start in the workspace's root; see `--source`"),
     ("run.artifacts", "checkpoints keep all files; `slackwater files` fetches them"),
     ("run.integrations", "put a token in the environment's `env`, as `{{ secrets.NAME }}`"),
     ("run.notifications", "use an HTTP hook"),
@@ -96,6 +97,8 @@ pub struct Settings {
     pub scope: ScopeSpec,
     pub executor: Option<String>,
     pub env: Env,
+    /// The folder that steps work in, if it is not the workspace's root.
+    pub cwd: Option<String>,
     pub prepare: Vec<Prepare>,
     pub hooks: Vec<Hook>,
     pub secrets: BTreeSet<String>,
@@ -107,7 +110,13 @@ impl Settings {
         let mut all = layers.merged;
         let mut values = values(&mut all, pipeline, launch, reader.diagnostics);
         values.goal = Some(goal(&mut all, pipeline, launch, &values, reader));
-        let chosen = environment::select(&mut all, launch.environment.as_deref(), reader.diagnostics);
+        let mut chosen = environment::select(&mut all, launch.environment.as_deref(), reader.diagnostics);
+        let cwd = all.take("run.working_dir").or(chosen.take("cwd")).and_then(|cwd| {
+            let folder = values.fill(&cwd.text(reader.diagnostics)?, &cwd.at, reader.diagnostics);
+            let wanted = "a path from the workspace's root, without `..`";
+            if is_folder(&folder) { Some(folder) } else { cwd.refuse(wanted, reader.diagnostics) }
+        });
+        let cwd = cwd.filter(|cwd| !matches!(cwd.as_str(), "" | "." | "./"));
         let Environment { runtime, resources, executor, mut env } =
             environment::read(chosen, &values, reader.diagnostics);
         for (name, value) in values.short_names.iter().filter_map(|name| values.vars.get_key_value(name)) {
@@ -129,13 +138,14 @@ impl Settings {
         let model = model(&mut all, diagnostics);
         let mcp = agent::mcp_servers(&mut all, &mut secrets, &values, diagnostics);
         report_rest(all, launch, diagnostics);
-        Self { values, model, mcp, scope, executor, env, prepare, hooks, secrets }
+        Self { values, model, mcp, scope, executor, env, cwd, prepare, hooks, secrets }
     }
 }
 
 fn values(all: &mut Setting, pipeline: Option<&Pipeline>, launch: &Launch, diagnostics: &mut Diagnostics) -> Values {
     let mut table = |path| -> Map<String, Value> {
         let Some(table) = all.take(path) else { return Map::new() };
+        table.check_numbers(diagnostics);
         table.entries(diagnostics).into_iter().map(|(name, value)| (name.to_owned(), value.json())).collect()
     };
     let mut values =
@@ -156,8 +166,9 @@ fn values(all: &mut Setting, pipeline: Option<&Pipeline>, launch: &Launch, diagn
             (Input::Json(value), _) => value.clone(),
             (Input::Typed(text), None) => text.as_str().into(),
             (Input::Typed(text), Some(default)) => Input::read(text, default).unwrap_or_else(|| {
-                let (message, hint) =
-                    (format!("the input `{name}` is not JSON"), format!("give a value like {default}"));
+                let message =
+                    format!("the input `{name}` is not JSON, or has a number that would not arrive as written");
+                let hint = format!("give a value like {default}, or make its default text");
                 diagnostics.error(all.at.site(), "input.invalid", message, hint);
                 Value::Null
             }),

@@ -26,6 +26,8 @@ enum Item {
     Table(IndexMap<String, Setting>),
     List(Vec<Setting>),
     Scalar(Value),
+    /// A number that would not come out as it is written, such as `1.10`. It serves only as an amount.
+    Inexact(Value),
 }
 
 impl Setting {
@@ -50,6 +52,10 @@ impl Setting {
 
     fn of(name: String, at: Origin, value: &Spanned<DeValue>) -> Self {
         let place = |span| Origin::new(&at.source, span);
+        let number = |number: Value| match to_text(&number) == place(value.span()).text().replace('_', "") {
+            true => Item::Scalar(number),
+            false => Item::Inexact(number),
+        };
         let item = match value.get_ref() {
             DeValue::Table(table) => {
                 let entries = table.iter().map(|(key, value)| {
@@ -63,8 +69,8 @@ impl Setting {
             }
             DeValue::String(text) => Item::Scalar(text.as_ref().into()),
             DeValue::Boolean(flag) => Item::Scalar((*flag).into()),
-            DeValue::Integer(number) => Item::Scalar(i64::from_str_radix(number.as_str(), number.radix()).ok().into()),
-            DeValue::Float(number) => Item::Scalar(number.as_str().parse::<f64>().ok().into()),
+            DeValue::Integer(whole) => number(i64::from_str_radix(whole.as_str(), whole.radix()).ok().into()),
+            DeValue::Float(float) => number(float.as_str().parse::<f64>().ok().into()),
             DeValue::Datetime(time) => Item::Scalar(time.to_string().into()),
         };
         Self { name, at, item }
@@ -145,7 +151,20 @@ impl Setting {
         match &self.item {
             Item::Table(table) => table.iter().map(|(key, value)| (key.as_str(), value.json())).collect(),
             Item::List(items) => items.iter().map(Self::json).filter(|item| item != "...").collect(),
-            Item::Scalar(value) => value.clone(),
+            Item::Scalar(value) | Item::Inexact(value) => value.clone(),
+        }
+    }
+
+    /// Reports each number in it that would not come out as it is written.
+    pub fn check_numbers(&self, diagnostics: &mut Diagnostics) {
+        match &self.item {
+            Item::Table(table) => table.values().for_each(|value| value.check_numbers(diagnostics)),
+            Item::List(items) => items.iter().for_each(|item| item.check_numbers(diagnostics)),
+            Item::Scalar(_) => {}
+            Item::Inexact(_) => {
+                let message = format!("the number in `{}` would not arrive as it is written", self.name);
+                diagnostics.error(self.at.site(), "settings.bad_value", message, "put it in quotes");
+            }
         }
     }
 
@@ -170,6 +189,10 @@ impl Setting {
     pub fn text(&self, diagnostics: &mut Diagnostics) -> Option<String> {
         match &self.item {
             Item::Scalar(value) => Some(to_text(value).into_owned()),
+            Item::Inexact(_) => {
+                self.check_numbers(diagnostics);
+                None
+            }
             _ => self.refuse("text", diagnostics),
         }
     }
@@ -190,6 +213,12 @@ impl Setting {
 
     pub fn duration(&self, diagnostics: &mut Diagnostics) -> Option<Millis> {
         Millis::parse(&self.text(diagnostics)?).or_else(|| self.refuse("a time such as `30s` or `5m`", diagnostics))
+    }
+
+    /// Refuses a setting of Fabro's without which steps would do something else, or be less confined.
+    pub fn cannot_honour(&self, hint: &str, diagnostics: &mut Diagnostics) {
+        let message = format!("`{}` cannot be honoured here, and the run would go without it", self.name);
+        diagnostics.error(self.at.site(), "unsupported.setting", message, hint);
     }
 
     /// Says that a setting of Fabro's has no effect here.

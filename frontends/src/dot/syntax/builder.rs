@@ -45,9 +45,9 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(name: String, at: Origin, strict: bool) -> Self {
-        let (attributes, stages, edges, goal) = Default::default();
+        let (attributes, stages, edges, goal, of_subgraphs) = Default::default();
         Self {
-            pipeline: Pipeline { name, at, attributes, stages, edges, goal },
+            pipeline: Pipeline { name, at, attributes, stages, edges, goal, of_subgraphs },
             graph: Scope::default(),
             subgraphs: Vec::new(),
             closed: HashMap::new(),
@@ -82,6 +82,9 @@ impl Builder {
     }
 
     pub fn set(&mut self, target: Defaults, attributes: &Attributes) {
+        if target == Defaults::Graph && self.depth() > 0 {
+            self.pipeline.of_subgraphs.extend(attributes);
+        }
         let scope = self.scope();
         match target {
             Defaults::Graph => scope.attributes.extend(attributes),

@@ -2,7 +2,7 @@
 
 use super::{Part, Reference, Values, parts};
 use crate::{
-    Diagnostics,
+    Diagnostics, Purpose,
     dot::{
         pipeline::{Origin, Pipeline},
         reader::Reader,
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-/// Besides numbers, times, flags and `acp.command`. The pipeline's shape and its files never depend on a value.
+/// Besides numbers, times, flags, folders and `acp.command`. The pipeline's shape and its files never depend on a value.
 const TEXTS: [&str; 6] = ["model", "provider", "default_model", "default_provider", "reasoning_effort", "speed"];
 
 pub fn fill(pipeline: &mut Pipeline, values: &Values, reader: &mut Reader) {
@@ -21,12 +21,23 @@ pub fn fill(pipeline: &mut Pipeline, values: &Values, reader: &mut Reader) {
             let stand_in = match terms.iter().find(|term| term.name == name).map(|term| term.of) {
                 Some(Type::Count | Type::Positive | Type::Number | Type::Duration) => "1",
                 Some(Type::Flag) => "false",
+                Some(Type::Folder) => ".",
                 Some(_) if name == "acp.command" => "agent",
                 Some(_) if TEXTS.contains(&name.as_str()) => "",
                 _ => continue,
             };
             let value = value_of(&attribute.value, stand_in, &attribute.at, values, reader.diagnostics);
             if let Some(value) = value.filter(|value| reader.spend(value.len(), &attribute.at).is_some()) {
+                // An empty value is no value, which would lift a limit or a gate in silence.
+                if value.trim().is_empty() && !stand_in.is_empty() && values.purpose != Purpose::Check {
+                    let message = format!("`{name}` is given an empty value");
+                    reader.diagnostics.error(
+                        attribute.at.site(),
+                        "dot.attribute_value",
+                        message,
+                        "pass a value for it",
+                    );
+                }
                 attribute.value = value.into();
             }
         }

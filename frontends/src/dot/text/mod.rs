@@ -3,6 +3,7 @@
 pub mod attribute;
 mod python;
 pub mod script;
+mod spelling;
 pub mod template;
 
 use std::{cell::RefCell, collections::BTreeSet, fmt, rc::Rc, sync::LazyLock};

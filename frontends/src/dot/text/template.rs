@@ -8,9 +8,12 @@ use std::{
 
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use regex::{Captures, Regex};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{Reference, Values};
+use super::{
+    Reference, Values,
+    spelling::{spelt_value, tested_names},
+};
 use crate::{
     FileError, MAX_FILE_BYTES,
     dot::{
@@ -69,6 +72,8 @@ struct Template<'a, 'b> {
     reader: &'a mut Reader<'b>,
     /// The template and those that it has included so far, by path.
     loaded: Vec<(String, Origin)>,
+    /// The inputs and vars that these test for truth, or compare with a number or a boolean.
+    tested: BTreeSet<String>,
     /// The includes that a rendering did not find. The loader cannot borrow the files, so it only takes note.
     wanted: Arc<Mutex<Vec<String>>>,
 }
@@ -92,7 +97,7 @@ impl<'a, 'b> Template<'a, 'b> {
             }
             Ok(None::<String>)
         });
-        Self { environment, values, reader, loaded: Vec::new(), wanted }
+        Self { environment, values, reader, loaded: Vec::new(), tested: BTreeSet::new(), wanted }
     }
 
     fn render(mut self, text: String, at: &Origin) -> Option<String> {
@@ -100,6 +105,7 @@ impl<'a, 'b> Template<'a, 'b> {
             Regex::new(r"\{\{-?\s*(goal|inputs|vars)\b|\{%-?\s*(include|raw|if|for)\b").expect("it is valid")
         });
         self.loaded.push((at.path().to_owned(), at.clone()));
+        self.tested.extend(tested_names(&text));
         match self.environment.add_template_owned(at.path().to_owned(), text.clone()) {
             Err(error) if !OURS.is_match(&text) => {
                 let message = format!("this is no template, so its braces are left as they are: {}", cause(&error));
@@ -128,7 +134,11 @@ impl<'a, 'b> Template<'a, 'b> {
 
     fn attempt(&self, path: &str) -> Result<String, minijinja::Error> {
         let Values { inputs, vars, goal, .. } = self.values;
-        let tables = [("inputs", inputs), ("vars", vars)].map(|(name, table)| (name, convert(&table.clone().into())));
+        let by_value = |table: &Map<String, Value>| -> Value {
+            let spelt = |name: &str, value: &Value| spelt_value(value).filter(|_| self.tested.contains(name));
+            table.iter().map(|(name, value)| (name.clone(), spelt(name, value).unwrap_or(value.clone()))).collect()
+        };
+        let tables = [("inputs", inputs), ("vars", vars)].map(|(name, table)| (name, convert(&by_value(table))));
         let context = tables.into_iter().chain(goal.as_deref().map(|goal| ("goal", goal.into())));
         let mut output = Bounded(Vec::new());
         self.environment.get_template(path)?.render_captured_to(minijinja::Value::from_pairs(context), &mut output)?;
@@ -143,6 +153,7 @@ impl<'a, 'b> Template<'a, 'b> {
         }
         let source = self.reader.read(path, at)?;
         self.loaded.push((path.to_owned(), Origin::new(&source, 0..0)));
+        self.tested.extend(tested_names(source.text()));
         match self.environment.add_template_owned(path.to_owned(), source.text().to_owned()) {
             Err(error) => self.report(&error),
             Ok(()) => Some(()),

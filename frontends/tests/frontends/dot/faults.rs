@@ -142,8 +142,62 @@ fn attributes_must_be_known_and_have_fitting_values() {
     check_stage("prompt=x, loop_max=3", &["unsupported.attribute loop_max"]);
     check_stage("script=ok, manager.actions=\"observe, wait\", stack.child_autostart=true", &[]);
     check_stage("script=ok, manager.actions=\"wait,steer\"", &["unsupported.attribute \"wait,steer\" => steer"]);
-    check("stack.child_workdir=sub; start -> exit", &["unsupported.attribute sub => workspace"]);
+    check("stack.child_workdir=\"../sub\"; start -> exit", &["dot.attribute_value \"../sub\" => workspace"]);
     check("rankdir=UP; start -> exit", &["dot.direction_valid UP"]);
+}
+
+#[test]
+fn what_would_run_wrongly_is_an_error_and_the_rest_a_warning() {
+    let loads = |statements: &str| {
+        let lowered = lower(&whole(statements), Launch::default());
+        assert!(!lowered.diagnostics.is_empty(), "{statements}");
+        lowered.graph.is_some()
+    };
+    let stage = |attributes: &str| format!("a [{attributes}] start -> a -> exit");
+    for attributes in [
+        "shape=hexgon, label=x",
+        "shape=human, label=x",
+        "script=ok, goal_gates=true",
+        "script=ok, goalGate=true",
+        "script=ok, timout=1s",
+        "script=ok, condition=x",
+        "script=ok, retry_target=strat",
+        "script=ok, cwd=\"/srv\"",
+        "shape=box, label=x, script=ok",
+        "label=x, question_type=yes_no",
+        "shape=hexagon, mode=yesno",
+        "prompt=x, disallowed_tools=shell",
+        "prompt=x, max_cost=1",
+        "prompt=x, fidelity=truncat",
+        "prompt=x, backend=cli, allowed_tools=grep",
+        "prompt=x, backend=cli, max_turns=3",
+        "prompt=x, acp.command=go",
+        "script=\"rm -r $ATTRACTOR_LOGS_ROOT/old\"",
+    ] {
+        assert!(!loads(&stage(attributes)), "{attributes}");
+    }
+    for attributes in ["shape=ellipse, label=x", "script=ok, owner=me", "script=ok, note=x", "script=ok, max_turns=2"] {
+        assert!(loads(&stage(attributes)), "{attributes}");
+    }
+    let settings = |text: &str| format!("start -> exit\n--- workflow.toml\n_version = 1\n{text}");
+    let child = format!(
+        "\n--- lib/workflow.fabro\n{}\n--- lib/workflow.toml\nrun.sandbox.provider = 'docker'",
+        whole("start -> exit")
+    );
+    for statements in [
+        "f [shape=component] a [script=ok] start -> f; f -> a [condition=x]; a -> exit".to_owned(),
+        "subgraph { goal_gate=true; a [script=ok] } start -> a -> exit".to_owned(),
+        "model_stylesheet=\"* { max_turns: few }\"; start -> exit".to_owned(),
+        stage("shape=house, stack.child_workflow=\"lib/workflow.fabro\"") + &child,
+        settings("run.sandbox.provder = 'docker'"),
+        settings("run.sandbox.docker.memory_limit = 1"),
+        settings("environments.default.resources.cpu = 2"),
+        settings("environments.default.network.allow = ['10.0.0.0/8']"),
+        settings("environments.default.image.dockerfile = 'FROM x'"),
+        settings("run.working_dir = '/srv'"),
+    ] {
+        assert!(!loads(&statements), "{statements}");
+    }
 }
 
 #[test]

@@ -4,15 +4,18 @@
 mod docs;
 mod faults;
 mod gates;
+mod generated;
 mod hooks;
 mod limits;
 mod nesting;
 mod parallel;
+mod refusals;
 mod routing;
 mod settings;
 mod stages;
 mod syntax;
 mod trial;
+mod values;
 
 use slackwater_frontends::{Launch, Lowered};
 

@@ -149,7 +149,7 @@ fn for_each_runs_the_branch_once_an_item() {
     run(&text("items=[1,{'script':'fail'}]")).fails(
         "list one#0 one#1 two#0 two#1",
         "dot.goal_gate",
-        "`two` is in `fork`, which did not succeed for every item",
+        "`two` did not succeed for every item of `fork`",
     );
     run_with(&text(""), Launch { dry_run: true, ..Launch::default() }).succeeds("");
 }

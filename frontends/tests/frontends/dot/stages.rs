@@ -115,12 +115,12 @@ fn a_stylesheet_is_a_template() {
 
 #[test]
 fn an_attribute_or_the_end_of_a_clause_may_be_one_value() {
-    let text = r#"a [prompt="ok n=2", max_turns="{{ inputs.x }}", backend=acp, acp.command="{{ inputs.x }}"]
-        b [script=ok] start -> a -> exit; a -> b [condition="n < {{ inputs.x }} && outcome=success"]; b -> exit"#;
+    let text = r#"a [prompt="ok n=2", cwd="{{ inputs.x }}", backend=acp, acp.command="{{ inputs.x }}"]
+        b [prompt=ok, max_turns="{{ inputs.x }}"] start -> a -> exit; a -> b [condition="n < {{ inputs.x }} && outcome=success"]; b -> exit"#;
     let trial = run_with(text, with_input("x", "3"));
     assert_eq!(
-        [trial.succeeds("a b").config("a", "max_turns"), trial.config("a", "acp.command")],
-        [json!(3), json!("3")]
+        [trial.succeeds("a b").config("b", "max_turns"), trial.config("a", "acp.command"), trial.config("a", "cwd")],
+        [json!(3), json!("3"), json!("3")]
     );
     run_with(text, with_input("x", "2")).succeeds("a");
     let text = r#"node [script=ok] start -> exit; start -> b [condition="n={{ inputs.x }}"]; b -> exit"#;
@@ -140,8 +140,8 @@ fn fidelity_and_thread_come_from_the_edge_the_stage_or_the_graph() {
 }
 
 #[test]
-fn an_edges_fidelity_is_read_in_any_letter_case_and_an_unknown_one_is_passed_over() {
-    let trial = run("node [prompt=ok] start -> a [fidelity=Truncate]; a -> b [fidelity=summary]; b -> exit");
+fn an_edges_fidelity_is_read_in_any_letter_case() {
+    let trial = run("node [prompt=ok] start -> a [fidelity=Truncate]; a -> b; b -> exit");
     assert_eq!(["a", "b"].map(|node| trial.config(node, "fidelity")), ["truncate", "compact"]);
 }
 

@@ -1,0 +1,92 @@
+//! A sandbox as a step with a working folder sees it: processes start there, and relative paths are relative to it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use slackwater_engine::TreeId;
+
+use super::{Command, ExecutorError, Exit, Process, ProcessEvent, Result, Sandbox, beneath};
+
+pub struct Subfolder {
+    whole: Arc<dyn Sandbox>,
+    path: String,
+}
+
+impl Subfolder {
+    /// The folder is relative to the workspace.
+    pub fn new(whole: Arc<dyn Sandbox>, folder: &str) -> Self {
+        let names = folder.split('/').filter(|name| !matches!(*name, "" | "."));
+        let path = [whole.workspace()].into_iter().chain(names).collect::<Vec<_>>().join("/");
+        Self { whole, path }
+    }
+
+    /// Fails unless the folder is there, and no link takes it out of the workspace.
+    pub async fn check(&self) -> Result<()> {
+        let script = [beneath::SHELL_FUNCTION, r#"[ -d "$2" ] && beneath "$1" "$2""#].concat();
+        let args = ["-c", &script, "sh", self.workspace(), &self.path].map(str::to_owned).into();
+        let mut process = self.whole.spawn(Command { program: "sh".into(), args, ..Command::default() }).await?;
+        loop {
+            match process.next().await? {
+                ProcessEvent::Output(..) => {}
+                ProcessEvent::Exited(Exit::Code(0)) => return Ok(()),
+                ProcessEvent::Exited(_) => {
+                    return Err(ExecutorError::Failed(format!(
+                        "its `cwd`, {}, is no folder of the workspace",
+                        self.path
+                    )));
+                }
+            }
+        }
+    }
+
+    fn absolute(&self, path: &str) -> String {
+        if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.path) }
+    }
+}
+
+#[async_trait]
+impl Sandbox for Subfolder {
+    fn workspace(&self) -> &str {
+        self.whole.workspace()
+    }
+
+    fn cwd(&self) -> &str {
+        &self.path
+    }
+
+    fn scratch(&self) -> &str {
+        self.whole.scratch()
+    }
+
+    async fn spawn(&self, mut command: Command) -> Result<Box<dyn Process>> {
+        let program = std::mem::replace(&mut command.program, "/bin/sh".into());
+        let start = ["-c".into(), r#"cd "$0" && exec "$@""#.into(), self.path.clone(), program];
+        command.args.splice(..0, start);
+        self.whole.spawn(command).await
+    }
+
+    async fn write_file(&self, path: &str, contents: Bytes) -> Result<()> {
+        self.whole.write_file(&self.absolute(path), contents).await
+    }
+
+    async fn read_file(&self, path: &str, limit: usize) -> Result<Option<Bytes>> {
+        self.whole.read_file(&self.absolute(path), limit).await
+    }
+
+    async fn take_file(&self, path: &str, limit: usize) -> Result<Option<Bytes>> {
+        self.whole.take_file(&self.absolute(path), limit).await
+    }
+
+    async fn checkpoint(&self) -> Result<Option<TreeId>> {
+        self.whole.checkpoint().await
+    }
+
+    async fn has_background(&self) -> bool {
+        self.whole.has_background().await
+    }
+
+    async fn close(&self) {
+        self.whole.close().await;
+    }
+}

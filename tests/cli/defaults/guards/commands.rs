@@ -1,0 +1,111 @@
+//! Pipelines of commands: refusals, goal gates, long outputs and working folders.
+
+use crate::desk::{Desk, Ran};
+
+fn run(desk: &Desk, statements: &str) -> Ran {
+    desk.write("p.dot", &format!("digraph {{ start [shape=Mdiamond] exit [shape=Msquare] {statements} }}"));
+    desk.run("run p.dot --quiet")
+}
+
+const FORK: &str = "fork [shape=component] merge [shape=tripleoctagon]";
+
+#[test]
+fn a_no_in_a_child_in_a_branch_stops_the_run() {
+    for desk in Desk::both() {
+        desk.write("child.dot", "digraph { ok [shape=hexagon, question_type=yes_no] start -> ok -> exit }");
+        let pipeline = format!(
+            r#"digraph {{ {FORK} ask [shape=house, stack.child_workflow="child.dot"] build [script=true]
+               deploy [script="echo ran > SCRATCH/deployed"] start -> fork -> {{ask build}} -> merge -> deploy -> exit }}"#
+        );
+        desk.write("p.dot", &pipeline).run("run p.dot --id ID").exits(5);
+        desk.run("answer ID no").exits(1).says("the answer was no");
+        assert_eq!(desk.inspect("ID")["error"]["code"], "dot.refused");
+        assert!(desk.lines("deployed").is_empty());
+    }
+}
+
+#[test]
+fn a_goal_gate_is_unmet_if_it_fails_for_one_item() {
+    let desk = Desk::embedded();
+    desk.write("list.json", r#"{"context_updates": {"items": ["a", "b"]}}"#);
+    let with = |test: &str, tidy: &str| {
+        let stages = format!(
+            r#"{FORK} fork [for_each=items] list [script="cat list.json", output_schema=routing]
+               test [script="{test}", goal_gate=true] tidy [script={tidy}]"#
+        );
+        run(&desk, &format!("{stages} start -> list -> fork -> test -> tidy -> merge -> exit"))
+    };
+    with("[ $SLACKWATER_ITEM = b ]", "true").exits(1).says("did not succeed for every item");
+    with("true", "false").exits(0);
+}
+
+#[test]
+fn an_outcome_that_is_unknown_or_malformed_meets_no_gate() {
+    let desk = Desk::embedded();
+    let with = |printed: &str| {
+        desk.write("printed", printed);
+        let edges = r#"start -> a -> exit; a -> exit [condition="outcome=approved"]"#;
+        run(&desk, &format!(r#"a [script="cat printed", output_schema=routing, goal_gate=true] {edges}"#))
+    };
+    with(r#"{"outcome": "approved"}"#).exits(0);
+    for printed in [r#"{"outcome": "error"}"#, r#"{"outcome": ""}"#, r#"{"outcome": "success"} {"outcome": "fail", "#] {
+        with(printed).exits(1).says("goal gate");
+    }
+}
+
+#[test]
+fn what_reads_a_cut_output_fails() {
+    let desk = Desk::embedded();
+    let long = r#"a [script="echo FAILED; yes 0123456789abcde | head -n 450000; echo last"] start -> a"#;
+    let next = r#"b [script="echo ran >> SCRATCH/next"] b -> exit"#;
+    run(&desk, &format!("{long}; {next}; b [stdin_source=tool.output] a -> b")).exits(1).says("only the end");
+    run(&desk, &format!(r#"{long}; {next}; a -> b; a -> exit [condition="command.output contains FAILED"]"#))
+        .exits(1)
+        .says("too long to keep whole");
+    assert!(desk.lines("next").is_empty());
+    run(&desk, &format!(r#"{long}; {next}; a -> exit; a -> b [condition="tool.last_line=last"]"#)).exits(0);
+    assert_eq!(desk.lines("next"), ["ran"]);
+}
+
+#[test]
+fn an_item_arrives_whole_or_its_stage_fails() {
+    let desk = Desk::embedded();
+    desk.write("count.sh", "printf %s \"$SLACKWATER_ITEM\" | wc -c >> SCRATCH/sizes");
+    let with = |bytes: usize, attributes: &str| {
+        desk.write("list.json", &format!(r#"{{"context_updates": {{"items": ["{}"]}}}}"#, "x".repeat(bytes)));
+        let list = r#"list [script="cat list.json", output_schema=routing] fork [for_each=items]"#;
+        run(&desk, &format!("{FORK} {list} a [{attributes}] start -> list -> fork -> a -> merge -> exit"))
+    };
+    with(70_000, r#"script="sh count.sh""#).exits(0);
+    with(200_000, r#"script="sh count.sh""#).exits(1);
+    with(200_000, r#"script="wc -c >> SCRATCH/sizes", stdin_source=item"#).exits(0);
+    assert_eq!(desk.lines("sizes"), ["70000", "200000"]);
+}
+
+#[test]
+fn a_stage_works_in_its_folder() {
+    let desk = Desk::embedded();
+    desk.write("where", "top\n").write("web/where", "web\n").write("web/app/where", "app\n");
+    desk.write("child.dot", r#"digraph { a [script="cat where >> SCRATCH/seen", cwd=app] start -> a -> exit }"#);
+    let stages = r#"node [script="cat where >> SCRATCH/seen"] a [cwd=web] b
+        c [shape=house, stack.child_workflow="child.dot", stack.child_workdir=web]"#;
+    run(&desk, &format!("{stages} start -> a -> b -> c -> exit")).exits(0);
+    std::os::unix::fs::symlink(desk.scratch(""), desk.repo().join("out")).unwrap();
+    for cwd in ["missing", "out"] {
+        let stage = format!(r#"a [script="echo {cwd} >> SCRATCH/seen", cwd={cwd}, on_failure=exit]"#);
+        run(&desk, &format!("{stage} start -> a -> exit")).exits(1).says("is no folder of the workspace");
+    }
+    assert_eq!(desk.lines("seen"), ["web", "top", "app"]);
+}
+
+#[test]
+fn a_commands_own_hook_can_stop_it() {
+    let desk = Desk::embedded();
+    let with = |hook: &str| {
+        let stage = format!(r#"a [script="echo {hook} >> SCRATCH/ran", tool_hooks.pre={hook}, goal_gate=true]"#);
+        run(&desk, &format!("{stage} start -> a -> exit"))
+    };
+    with("false").exits(1);
+    with("true").exits(0);
+    assert_eq!(desk.lines("ran"), ["true"]);
+}

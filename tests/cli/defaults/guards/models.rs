@@ -1,0 +1,83 @@
+//! Model stages and model hooks: only a whole reply counts, and an agent keeps to its limits.
+
+use serde_json::json;
+
+use crate::{
+    agents::{
+        Lab, assert_has,
+        provider::{Turn, call, reply, say, shell},
+        wire::Ending,
+    },
+    desk::Ran,
+};
+
+fn run(lab: &Lab, statements: &str) -> Ran {
+    lab.desk.write("p.dot", &format!("digraph {{ start [shape=Mdiamond] exit [shape=Msquare] {statements} }}"));
+    lab.run("run p.dot --id ID")
+}
+
+fn cut(text: &str) -> Turn {
+    Turn::Reply(reply(text, &[], Ending::Cut))
+}
+
+#[test]
+fn a_reply_that_is_cut_off_meets_no_goal_gate() {
+    for model in
+        ["model=sonnet", "model=gpt54, max_tokens=9", "model=gemini-flash", "model=own, provider=openai-compatible"]
+    {
+        let lab = Lab::new([cut(r#"{"outcome": "succeeded"} But wait, it deletes the data"#)]);
+        run(&lab, &format!("a [prompt=Review, {model}, goal_gate=true] start -> a -> exit"))
+            .exits(1)
+            .says("was cut off");
+    }
+    let lab = Lab::new([cut("Once upon")]);
+    run(&lab, "a [prompt=Tell, max_tokens=9] start -> a -> exit").exits(0);
+    assert_eq!(lab.desk.inspect("ID")["steps"][1]["status"], "success");
+}
+
+#[test]
+fn a_model_hook_with_no_clear_verdict_blocks() {
+    let yes = r#"{"ok": true}"#;
+    for (turn, code) in [
+        (say(yes), 0),
+        (say("I cannot tell."), 1),
+        (cut(yes), 1),
+        (say(&format!(r#"{yes} or rather {{"ok": "no"}}"#)), 1),
+    ] {
+        let lab = Lab::new([turn]);
+        lab.desk.write("workflow.toml", "run.hooks = [{ event = 'stage_start', matcher = '^a$', prompt = 'May it?' }]");
+        run(&lab, r#"a [script="echo ran > SCRATCH/ran"] start -> a -> exit"#).exits(code);
+        assert_eq!(lab.desk.lines("ran").len(), usize::from(code == 0));
+    }
+}
+
+#[test]
+fn a_condition_reads_the_whole_of_the_last_response() {
+    let lab = Lab::new([say(&format!("{} REJECTED", "Hm. ".repeat(100)))]);
+    let edges = r#"start -> a -> ship -> exit; a -> exit [condition="last_response contains REJECTED"]"#;
+    run(&lab, &format!(r#"a [prompt=Review] ship [script="echo ran > SCRATCH/ran"] {edges}"#)).exits(0);
+    assert!(lab.desk.lines("ran").is_empty());
+}
+
+#[test]
+fn an_agent_has_only_the_tools_that_it_and_its_parents_allow() {
+    let write = call("write_file", json!({"file_path": "no", "content": "x"}));
+    let lab = Lab::new([shell("touch no"), write, say("Done.")]);
+    lab.desk.write("child.dot", r#"digraph { a [prompt=Go, allowed_tools="grep, shell"] start -> a -> exit }"#);
+    let house = r#"c [shape=house, stack.child_workflow="child.dot"]"#;
+    run(&lab, &format!(r#"allowed_tools="grep, write_file"; {house} start -> c -> exit"#)).exits(0);
+    assert_has(&lab.provider.bodies()[2], &["no tool `shell`, only: grep", "no tool `write_file`, only: grep"]);
+    assert_eq!(lab.diff(), "");
+}
+
+#[test]
+fn an_agent_works_in_its_folder() {
+    let write = call("write_file", json!({"file_path": "status.json", "content": r#"{"outcome": "failed"}"#}));
+    let read = call("read_file", json!({"file_path": "../top"}));
+    let lab = Lab::new([shell("touch made"), call("glob", json!({"pattern": "*.txt"})), read, write, say("Done.")]);
+    lab.desk.write("web/inner.txt", "").write("outer.txt", "").write("top", "from the top");
+    run(&lab, "a [prompt=Go, cwd=web, goal_gate=true] start -> a -> exit").exits(1).says("goal gate");
+    let sent = lab.provider.bodies().pop().unwrap();
+    assert!(sent.contains("inner.txt") && sent.contains("from the top") && !sent.contains("outer.txt"), "{sent}");
+    assert_has(&lab.diff(), &["web/made", "web/status.json"]);
+}
