@@ -760,6 +760,9 @@ Resources:
             Action: [dynamodb:GetItem, dynamodb:PutItem]
             Resource: [!GetAtt SnapshotsTable.Arn, !GetAtt GroupsTable.Arn]
           - Effect: Allow
+            Action: [dynamodb:Query, dynamodb:DeleteItem]
+            Resource: !GetAtt GroupsTable.Arn
+          - Effect: Allow
             Action: [dynamodb:GetItem]
             Resource: !GetAtt RegistryTable.Arn
           - Effect: Allow

@@ -2,46 +2,90 @@
 //! any time.
 
 use slackwater_engine::{Event, FiringId, Request, RequestId, Run, RunId, Terms, Verb};
-use slackwater_store::{Member, Store, port::Write};
+use slackwater_store::{Group, Member, Store, StoreError, port::Write};
 
 use crate::FunctionError;
 
 const MAX_CONFLICTS: usize = 64;
+/// A newcomer that finds this many waiting in the group's own row goes to the group's line.
+const WAITING_IN_FRONT: usize = 2;
+/// How many members move up from the line at a time.
+const MOVED_UP: usize = 16;
+
+#[derive(Clone, Copy)]
+enum Edit<'a> {
+    Join(&'a Member, &'a Terms),
+    Leave(Option<FiringId>),
+}
 
 /// With a `seat`, the member is that seat's frame and not the whole run.
 pub(crate) async fn join(store: &Store, run: &Run, seat: Option<FiringId>, terms: &Terms) -> Result<(), FunctionError> {
-    let (id, limit) = (run.id(), terms.limit);
-    let started_at = seat.and_then(|seat| run.seat(seat)).map_or(run.started_at(), |seat| seat.since);
-    let is_new_member = |member: &Member| member.run == *id && member.seat == seat;
-    let members = change(store, &terms.group, id, run.is_queued(), |members| {
-        if members.iter().any(is_new_member) {
-            return;
-        }
-        let rivals = members.iter_mut().filter(|member| member.cancelled_by.is_none()).rev();
-        for (newer_ones, rival) in (1..).zip(rivals) {
-            let is_in_the_way =
-                terms.cancel_in_progress && newer_ones >= limit || terms.cancel_waiting && rival.admitted_by.is_none();
-            // Only one that came no later: this may be a late repeat, of a member that has itself been replaced.
-            if is_in_the_way && rival.started_at <= started_at {
-                rival.cancelled_by = Some(id.clone());
-            }
-        }
-        members.push(Member { run: id.clone(), seat, started_at, limit, admitted_by: None, cancelled_by: None });
-    })
-    .await?;
+    let newcomer = Member {
+        run: run.id().clone(),
+        seat,
+        started_at: seat.and_then(|seat| run.seat(seat)).map_or(run.started_at(), |seat| seat.since),
+        limit: terms.limit,
+        admitted_by: None,
+        cancelled_by: None,
+        ticket: None,
+    };
+    let members = change(store, &terms.group, run.id(), run.is_queued(), Edit::Join(&newcomer, terms)).await?;
+    let inside = members.iter().filter(|member| member.admitted_by.is_some());
     // If a member that has ended is in the way, hearing from the group makes it leave.
-    if members.iter().any(|member| is_new_member(member) && member.admitted_by.is_none()) {
-        for inside in members.iter().filter(|member| member.admitted_by.is_some()) {
-            let again = inside.seat.map(|seat| Event::Seated { group: terms.group.clone(), seat });
-            store.post_events(&inside.run, again.as_slice()).await?;
+    if !inside.clone().any(|member| member.is(run.id(), seat)) {
+        for member in inside {
+            let again = member.seat.map(|seat| Event::Seated { group: terms.group.clone(), seat });
+            store.post_events(&member.run, again.as_slice()).await?;
         }
     }
     Ok(())
 }
 
 pub(crate) async fn leave(store: &Store, name: &str, run: &RunId, seat: Option<FiringId>) -> Result<(), FunctionError> {
-    let remove = |members: &mut Vec<Member>| members.retain(|member| member.run != *run || member.seat != seat);
-    change(store, name, run, false, remove).await.map(drop)
+    change(store, name, run, false, Edit::Leave(seat)).await.map(drop)
+}
+
+/// Gives whether the newcomer went to the line.
+async fn add(store: &Store, group: &mut Group, newcomer: &Member, terms: &Terms) -> Result<bool, StoreError> {
+    let is_newcomer = |member: &Member| member.is(&newcomer.run, newcomer.seat);
+    if group.members.iter().any(is_newcomer) {
+        return Ok(false);
+    }
+    if terms.cancel_in_progress || terms.cancel_waiting {
+        store.move_up(&terms.group, group, usize::MAX).await?;
+        cancel_rivals(&mut group.members, newcomer, terms);
+    } else if group.has_line || group.members.iter().filter(|member| member.is_waiting()).count() >= WAITING_IN_FRONT {
+        store.join_line(&terms.group, group, newcomer).await?;
+        group.has_line = true;
+        return Ok(true);
+    }
+    group.members.push(newcomer.clone());
+    Ok(false)
+}
+
+fn cancel_rivals(members: &mut [Member], newcomer: &Member, terms: &Terms) {
+    let rivals = members.iter_mut().filter(|member| member.cancelled_by.is_none()).rev();
+    for (newer_ones, rival) in (1..).zip(rivals) {
+        let is_in_the_way = terms.cancel_in_progress && newer_ones >= terms.limit
+            || terms.cancel_waiting && rival.admitted_by.is_none();
+        // Only one that came no later: this may be a late repeat, of a member that has itself been replaced.
+        if is_in_the_way && rival.started_at <= newcomer.started_at {
+            rival.cancelled_by = Some(newcomer.run.clone());
+        }
+    }
+}
+
+/// Gives whether the member may have stood in the line, now or before an earlier try was cut short.
+async fn remove(
+    store: &Store,
+    name: &str,
+    group: &mut Group,
+    run: &RunId,
+    seat: Option<FiringId>,
+) -> Result<bool, StoreError> {
+    let stood_in_line = store.leave_line(name, group, run, seat).await?;
+    group.members.retain(|member| !member.is(run, seat));
+    Ok(stood_in_line || group.has_line)
 }
 
 /// Gives up the seats that these events name and the run no longer has, which a slow repeat of joining put back.
@@ -67,14 +111,22 @@ async fn change(
     name: &str,
     cause: &RunId,
     cause_is_queued: bool,
-    edit: impl Fn(&mut Vec<Member>),
+    edit: Edit<'_>,
 ) -> Result<Vec<Member>, FunctionError> {
     for _ in 0..MAX_CONFLICTS {
         let before = store.group(name).await?;
         let mut group = before.clone();
-        edit(&mut group.members);
+        let changed_line = match edit {
+            Edit::Join(newcomer, terms) => add(store, &mut group, newcomer, terms).await?,
+            Edit::Leave(seat) => remove(store, name, &mut group, cause, seat).await?,
+        };
         admit(&mut group.members, cause);
-        if group != before && store.put_group(name, &group).await? == Write::Conflict {
+        while group.has_line && !group.members.iter().any(Member::is_waiting) {
+            store.move_up(name, &mut group, MOVED_UP).await?;
+            admit(&mut group.members, cause);
+        }
+        // Writing the group after a change of its line makes any function that read the line before start again.
+        if (changed_line || group != before) && store.put_group(name, &group).await? == Write::Conflict {
             continue;
         }
         for member in &group.members {
@@ -100,7 +152,7 @@ async fn change(
 /// In order, and each only while fewer runs than its own limit are in.
 fn admit(members: &mut [Member], cause: &RunId) {
     let admitted = members.iter().filter(|member| member.admitted_by.is_some()).count();
-    let waiting = members.iter_mut().filter(|member| member.admitted_by.is_none() && member.cancelled_by.is_none());
+    let waiting = members.iter_mut().filter(|member| member.is_waiting());
     for (_, member) in (admitted..).zip(waiting).take_while(|(inside, member)| *inside < member.limit as usize) {
         member.admitted_by = Some(cause.clone());
     }

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use slackwater_engine::{RunStatus::*, graph::Concurrency, *};
 use slackwater_functions::Advancer;
-use slackwater_store::{Member, port::Queue};
+use slackwater_store::{
+    Member,
+    port::{Queue, Shelf},
+};
 
 use crate::bench::*;
 
@@ -52,6 +55,68 @@ async fn a_run_that_has_ended_is_not_left_in_the_way() {
     let _ = bench.store.put_group("g", &group).await.unwrap();
     join(&bench, "new", 2, false).await;
     assert_eq!(statuses(&bench, "live new").await, [Waiting, Waiting]);
+}
+
+/// The runs `r0`, `r1` and so on join, and the longest that the group's own row gets is given.
+async fn queue_up(bench: &Bench, runs: usize, limit: u32) -> usize {
+    let mut longest = 0;
+    for number in 0..runs {
+        join(bench, &format!("r{number}"), limit, false).await;
+        longest = longest.max(bench.store.group("g").await.unwrap().members.len());
+    }
+    longest
+}
+
+async fn rows_of_group(bench: &Bench) -> usize {
+    bench.store.rows.list(Shelf::Groups, "g", "", None, 1000).await.unwrap().rows.len()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_queue_keeps_its_order_in_a_row_that_does_not_grow() {
+    let bench = Bench::new();
+    assert_eq!(queue_up(&bench, 200, 1).await, 3);
+    // A repeat of its joining does not move a run to the back, and one that is cancelled leaves from the middle.
+    bench.advancer.revive(&id("r7")).await.unwrap();
+    bench.apply("r50", request(1, Verb::Cancel)).await;
+    for number in (0..200).filter(|number| *number != 50) {
+        bench.settle().await;
+        let members = bench.store.group("g").await.unwrap().members;
+        let inside = members.iter().filter(|member| member.admitted_by.is_some());
+        assert_eq!(inside.map(|member| member.run.to_string()).collect::<Vec<_>>(), [format!("r{number}")]);
+        assert!(members.len() < 40 && members.iter().all(|member| member.run != id("r50")));
+        bench.apply(&format!("r{number}"), go(1)).await;
+    }
+    assert_eq!(statuses(&bench, "r0 r50 r199").await, [Success, Cancelled, Success]);
+    assert_eq!(rows_of_group(&bench).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_run_cancels_those_at_the_back_of_a_long_queue_too() {
+    let bench = Bench::new();
+    queue_up(&bench, 30, 1).await;
+    join(&bench, "new", 1, true).await;
+    assert_eq!(statuses(&bench, "r0 r15 r29 new").await, [Cancelled, Cancelled, Cancelled, Waiting]);
+    assert_eq!(rows_of_group(&bench).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_is_all_in_the_groups_own_row_goes_on_ahead_of_newcomers() {
+    let bench = Bench::new();
+    queue_up(&bench, 6, 1).await;
+    // This is how version 0.1 stored every queue.
+    let mut group = bench.store.group("g").await.unwrap();
+    bench.store.move_up("g", &mut group, usize::MAX).await.unwrap();
+    for member in group.members.clone() {
+        bench.store.leave_line("g", &group, &member.run, None).await.unwrap();
+    }
+    group.members.iter_mut().for_each(|member| member.ticket = None);
+    let _ = bench.store.put_group("g", &group).await.unwrap();
+    join(&bench, "new", 1, false).await;
+    for number in 0..6 {
+        assert_eq!(statuses(&bench, &format!("r{number} new")).await, [Waiting, Queued]);
+        bench.apply(&format!("r{number}"), go(1)).await;
+    }
+    assert_eq!(statuses(&bench, "new").await, [Waiting]);
 }
 
 /// Its one flow enters the group, and then waits for a signal.

@@ -1,4 +1,7 @@
-//! Concurrency groups. Each is one row, changed by compare-and-swap.
+//! Concurrency groups.
+//!
+//! A group is one row, changed by compare-and-swap. When many members wait, that row holds only the front of the queue,
+//! and the rest stand in the group's **line**, a row for each. So joining and leaving cost the same at any length.
 
 use serde::{Deserialize, Serialize};
 use slackwater_engine::{FiringId, RunId, Timestamp};
@@ -6,15 +9,19 @@ use slackwater_engine::{FiringId, RunId, Timestamp};
 use super::packing::{from_json, to_json};
 use crate::{
     Result, Store,
-    port::{Shelf, Write},
+    port::{Expect, Row, Shelf, Write},
 };
 
 const KEY: &str = "members";
+/// Rows under this prefix hold the members of the line, in order.
+const LINE: &str = "line/";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
     /// In the order in which they joined.
     pub members: Vec<Member>,
+    /// More members wait in the line, behind all of these.
+    pub has_line: bool,
     version: Option<u64>,
 }
 
@@ -30,17 +37,100 @@ pub struct Member {
     pub limit: u32,
     pub admitted_by: Option<RunId>,
     pub cancelled_by: Option<RunId>,
+    /// Its place in the line, if it has stood there. Its row there stays until it leaves the group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<u64>,
+}
+
+impl Member {
+    pub fn is(&self, run: &RunId, seat: Option<FiringId>) -> bool {
+        self.run == *run && self.seat == seat
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.admitted_by.is_none() && self.cancelled_by.is_none()
+    }
+}
+
+/// The row of a group that has a line. That of any other group is only the list of its members.
+#[derive(Serialize, Deserialize)]
+struct Front<T> {
+    front: T,
+}
+
+fn name_of(run: &RunId, seat: Option<FiringId>) -> String {
+    seat.map_or_else(|| run.to_string(), |seat| format!("{run}/{:020}", seat.0))
+}
+
+fn line_key(ticket: u64, run: &RunId, seat: Option<FiringId>) -> String {
+    format!("{LINE}{ticket:020}/{}", name_of(run, seat))
+}
+
+/// The row that tells where in the line a member stands.
+fn ticket_key(run: &RunId, seat: Option<FiringId>) -> String {
+    format!("ticket/{}", name_of(run, seat))
 }
 
 impl Store {
     pub async fn group(&self, name: &str) -> Result<Group> {
         let Some(row) = self.rows.get(Shelf::Groups, name, KEY).await? else { return Ok(Group::default()) };
-        Ok(Group { members: from_json(&self.unpack(&row.value).await?)?, version: Some(row.version) })
+        let json = self.unpack(&row.value).await?;
+        let has_line = json.starts_with(b"{");
+        let members = if has_line { from_json::<Front<_>>(&json)?.front } else { from_json(&json)? };
+        Ok(Group { members, has_line, version: Some(row.version) })
     }
 
     /// Writes the group unless it has changed since it was read.
     pub async fn put_group(&self, name: &str, group: &Group) -> Result<Write> {
-        let value = self.pack(&to_json(&group.members)?).await?;
-        self.swap(Shelf::Groups, name, KEY, group.version, value).await
+        let json = if group.has_line { to_json(&Front { front: &group.members }) } else { to_json(&group.members) };
+        self.swap(Shelf::Groups, name, KEY, group.version, self.pack(&json?).await?).await
+    }
+
+    /// Puts the member at the end of the line, unless it stands there already. The caller then writes the group.
+    pub async fn join_line(&self, name: &str, group: &Group, member: &Member) -> Result<()> {
+        let key = ticket_key(&member.run, member.seat);
+        // Each joining writes the group, so its version counts upwards.
+        let mut ticket = group.version.unwrap_or_default();
+        if self.swap(Shelf::Groups, name, &key, None, to_json(&ticket)?.into()).await? == Write::Conflict {
+            ticket = self.value_at(Shelf::Groups, name, &key).await?.unwrap_or(ticket);
+        }
+        let value = to_json(&Member { ticket: Some(ticket), ..member.clone() })?.into();
+        let row = Row { key: line_key(ticket, &member.run, member.seat), version: 0, value };
+        self.rows.put(Shelf::Groups, name, row, Expect::Anything).await.map(drop)
+    }
+
+    /// Removes a member's rows from the line, and gives whether it had any.
+    pub async fn leave_line(&self, name: &str, group: &Group, run: &RunId, seat: Option<FiringId>) -> Result<bool> {
+        let key = ticket_key(run, seat);
+        let issued: Option<u64> = self.value_at(Shelf::Groups, name, &key).await?;
+        // A slow repeat of joining can leave a row in the line that no ticket's row leads to.
+        let shown = group.members.iter().find(|member| member.is(run, seat)).and_then(|member| member.ticket);
+        for ticket in issued.into_iter().chain(shown.filter(|_| shown != issued)) {
+            self.rows.delete(Shelf::Groups, name, &line_key(ticket, run, seat)).await?;
+        }
+        if issued.is_some() {
+            self.rows.delete(Shelf::Groups, name, &key).await?;
+        }
+        Ok(issued.or(shown).is_some())
+    }
+
+    /// Adds at least `wanted` members of the line to the group, or all that are left. The caller then writes the group.
+    pub async fn move_up(&self, name: &str, group: &mut Group, wanted: usize) -> Result<()> {
+        let mut present: std::collections::BTreeSet<_> =
+            group.members.iter().map(|member| (member.run.clone(), member.seat)).collect();
+        let enough = group.members.len().saturating_add(wanted);
+        let mut after = None;
+        while group.has_line && group.members.len() < enough {
+            let page = self.rows.list(Shelf::Groups, name, LINE, after.as_deref(), enough.min(500)).await?;
+            for row in page.rows {
+                let member: Member = from_json(&row.value)?;
+                if present.insert((member.run.clone(), member.seat)) {
+                    group.members.push(member);
+                }
+                after = Some(row.key);
+            }
+            group.has_line = page.more;
+        }
+        Ok(())
     }
 }

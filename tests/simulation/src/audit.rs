@@ -58,6 +58,10 @@ pub(crate) async fn knock_on_group(world: &World) -> Result<(), String> {
 
 async fn members(world: &World) -> Result<Vec<Member>, String> {
     let (runs, frames) = (world.raw.group(GROUP).await.map_err(text)?, world.raw.group(SEATS).await.map_err(text)?);
+    for group in [&runs, &frames] {
+        let is_led = group.members.iter().any(Member::is_waiting);
+        require(!group.has_line || is_led, || format!("nobody stands before the line of {group:?}"))?;
+    }
     Ok([runs.members, frames.members].concat())
 }
 
