@@ -7,6 +7,10 @@ use crate::Millis;
 /// Nodes in a graph, over all its flows.
 pub const NODES: usize = 10_000;
 pub const EXPRESSION_DEPTH: usize = 100;
+/// The memory that one evaluation may hold at once. It has room for the largest list.
+pub const EXPRESSION_MEMORY: usize = 320 << 20;
+/// The work of one evaluation, about as bytes read or built.
+pub const EXPRESSION_WORK: usize = 2 << 30;
 pub const VALUE_DEPTH: usize = 64;
 /// The size of any one value that a run computes or takes in, about as JSON.
 pub const VALUE_BYTES: usize = 16 << 20;

@@ -4,7 +4,13 @@ use std::{borrow::Cow, cmp::Ordering};
 
 use serde_json::{Number, Value};
 
-use crate::limits;
+use crate::{
+    json, limits,
+    number::{self, Decimal},
+};
+
+/// Below this, a float holds every whole number.
+pub(crate) const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
 
 /// Null, `false`, zero and empty text, lists and objects are false.
 pub fn is_true(value: &Value) -> bool {
@@ -12,6 +18,7 @@ pub fn is_true(value: &Value) -> bool {
         Value::Null => false,
         Value::Bool(flag) => *flag,
         Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(_) if number::is_number(value) => Decimal::of(value).is_none_or(|number| !number.is_zero()),
         Value::String(text) => !text.is_empty(),
         Value::Array(items) => !items.is_empty(),
         Value::Object(fields) => !fields.is_empty(),
@@ -22,8 +29,8 @@ pub fn is_true(value: &Value) -> bool {
 pub fn to_text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),
-        Value::String(text) => text.into(),
-        other => other.to_string().into(),
+        Value::String(text) => number::unmarked(text).unwrap_or(text).into(),
+        other => json::to_string(other).into(),
     }
 }
 
@@ -31,18 +38,21 @@ pub fn to_text(value: &Value) -> Cow<'_, str> {
 pub fn to_number(value: &Value) -> Option<Number> {
     match value {
         Value::Number(number) => Some(number.clone()),
-        Value::String(text) => match text.trim().parse::<i64>() {
-            Ok(whole) => Some(whole.into()),
-            Err(_) => from_float(text.trim().parse().ok()?),
-        },
+        Value::String(text) => {
+            let text = number::unmarked(text).unwrap_or(text).trim();
+            text.parse::<i64>().ok().map(Number::from).or_else(|| from_float(text.parse().ok()?))
+        }
         _ => None,
     }
 }
 
 /// Whole results are integers, so that `6 / 2` prints as `3`.
 pub(crate) fn from_float(float: f64) -> Option<Number> {
-    const EXACT: f64 = (1u64 << 53) as f64;
-    if float.fract() == 0.0 && float.abs() <= EXACT { Some((float as i64).into()) } else { Number::from_f64(float) }
+    if float.fract() == 0.0 && float.abs() <= EXACT_FLOATS {
+        Some((float as i64).into())
+    } else {
+        Number::from_f64(float)
+    }
 }
 
 fn compare_numbers(left: &Number, right: &Number) -> Option<Ordering> {
@@ -54,24 +64,55 @@ fn compare_numbers(left: &Number, right: &Number) -> Option<Ordering> {
 
 /// Strict equality, except that `1` and `1.0` are the same number.
 pub fn equal(left: &Value, right: &Value) -> bool {
-    match (left, right) {
+    equal_by(left, right, &|left, right| match (left, right) {
         (Value::Number(left), Value::Number(right)) => compare_numbers(left, right) == Some(Ordering::Equal),
-        (Value::Array(left), Value::Array(right)) => {
-            left.len() == right.len() && left.iter().zip(right).all(|(left, right)| equal(left, right))
-        }
-        (Value::Object(left), Value::Object(right)) => {
-            left.len() == right.len() && left.iter().all(|(key, left)| right.get(key).is_some_and(|r| equal(left, r)))
+        _ if number::is_number(left) && number::is_number(right) => {
+            left == right || compare_exactly(left, right) == Some(Ordering::Equal)
         }
         _ => left == right,
+    })
+}
+
+/// Whether two values have the same shape, and `alike` holds of all that is in them.
+pub(crate) fn equal_by(left: &Value, right: &Value, alike: &dyn Fn(&Value, &Value) -> bool) -> bool {
+    match (left, right) {
+        (Value::Array(left), Value::Array(right)) => {
+            left.len() == right.len() && left.iter().zip(right).all(|(left, right)| equal_by(left, right, alike))
+        }
+        (Value::Object(left), Value::Object(right)) => {
+            let is_matched = |(key, left)| right.get::<String>(key).is_some_and(|right| equal_by(left, right, alike));
+            left.len() == right.len() && left.iter().all(is_matched)
+        }
+        _ => alike(left, right),
     }
 }
 
-/// By number if both are or spell numbers, else by text if both are text.
-pub fn compare(left: &Value, right: &Value) -> Option<Ordering> {
+/// By number if both are or spell numbers, else by text if both are text. Long numbers are rounded first.
+pub(crate) fn compare(left: &Value, right: &Value) -> Option<Ordering> {
     match (to_number(left), to_number(right)) {
         (Some(left), Some(right)) => compare_numbers(&left, &right),
-        _ => Some(left.as_str()?.cmp(right.as_str()?)),
+        _ => compare_texts(left, right),
     }
+}
+
+/// As [`compare`], with every digit counted.
+pub(crate) fn compare_exactly(left: &Value, right: &Value) -> Option<Ordering> {
+    if let Some((left, right)) = left.as_i64().zip(right.as_i64()) {
+        return Some(left.cmp(&right));
+    }
+    match (Decimal::of(left), Decimal::of(right)) {
+        (Some(left), Some(right)) => Some(left.cmp(&right)),
+        _ => compare_texts(left, right),
+    }
+}
+
+fn compare_texts(left: &Value, right: &Value) -> Option<Ordering> {
+    Some(as_text(left)?.cmp(as_text(right)?))
+}
+
+/// The value, if it is text. [`Value::as_str`] would also give a number that is kept as its spelling.
+pub fn as_text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| number::unmarked(text).is_none())
 }
 
 /// The value's type, to go in a sentence.
@@ -80,6 +121,7 @@ pub fn kind(value: &Value) -> &'static str {
         Value::Null => "null",
         Value::Bool(_) => "a boolean",
         Value::Number(_) => "a number",
+        Value::String(_) if number::is_number(value) => "a number",
         Value::String(_) => "text",
         Value::Array(_) => "a list",
         Value::Object(_) => "an object",

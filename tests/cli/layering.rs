@@ -18,7 +18,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
 ];
 
 /// None of these does IO, reads a clock, draws a random number or is async.
-const PURE: &[&str] = &["blake3", "indexmap", "regex", "serde", "serde_json", "thiserror"];
+const PURE: &[&str] = &["blake3", "indexmap", "regex", "regex-syntax", "serde", "serde_json", "strsim", "thiserror"];
 
 /// Each crate's folder and name, with the name of each dependency and, for one of ours, its folder.
 fn arrows() -> Vec<(String, String, Option<String>)> {

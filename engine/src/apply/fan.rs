@@ -6,9 +6,9 @@ use super::frames::Ending;
 use crate::{
     Data, FiringId, FrameId, Outcome, Status,
     expr::EvalError,
-    graph::{Action, Branches, Fan, OnBranchFailure},
+    graph::{Action, Branches, Fan, Node, OnBranchFailure},
     limits,
-    state::{Blame, FanProgress, Past, Payload, Phase, Rest, Role, Run, Stop, Work},
+    state::{Blame, FanProgress, Frame, Past, Payload, Phase, Rest, Role, Run, Stop, Work},
     value,
 };
 
@@ -96,6 +96,7 @@ impl Run {
         progress.results.push(Data::default());
         progress.active.insert(branch);
         let (rest, follows_taint) = (progress.rest, fan.sequential && progress.tainted);
+        let follows_failure = fan.sequential && progress.blame.is_some() && self.node_of(id).carries_failure;
         let frame = self.frame_mut(branch);
         frame.lineage.branch = Some((id, index));
         if is_clone {
@@ -111,7 +112,18 @@ impl Run {
         let generation = firing.generation.saturating_add(if fan.sequential { index as u32 } else { 0 });
         // A fan that runs after a cancel is cleanup as a whole.
         let past = Past { cancelled: false, tainted: firing.past.tainted || follows_taint, ..firing.past };
+        let past =
+            if follows_failure { Past { status: Status::Failure, failed: true, blocked: true, ..past } } else { past };
         self.seed(branch, generation, Payload::Owners, past);
+    }
+
+    /// Whether a firing that ends so passes on a failure that came before it. If it does, so will the fan around it.
+    pub(super) fn carry_failure(&mut self, id: FiringId, node: &Node, status: Status) -> bool {
+        let carries = status == Status::Skipped && node.carries_failure && self.firings[&id].past.failed;
+        if carries && let Frame { role: Role::Branch(_), owner: Some(fan), .. } = *self.frame_of(id) {
+            self.progress(fan).carries_failure = true;
+        }
+        carries
     }
 
     pub(super) fn end_branch(&mut self, id: FiringId, branch: FrameId, index: usize, ending: Ending) {
@@ -192,9 +204,12 @@ impl Run {
             let too_large = Outcome::failure("limit.value", format!("its branches' outputs together: {error}"));
             return self.end_attempt(id, too_large.into());
         }
+        // With no branch, nothing has asked about a failure before the fan.
+        let is_unasked = total == 0 && self.firings[&id].past.blocked && self.node_of(id).carries_failure;
         let status = match blame {
             Some(_) => Status::Failure,
             None if unseated => Status::Cancelled,
+            None if progress.carries_failure || is_unasked => Status::Skipped,
             None => Status::Success,
         };
         let hidden = matches!(&self.node_of(id).action, Action::Fan(Fan { branches: Branches::ForEach { .. }, .. }));

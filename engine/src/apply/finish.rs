@@ -71,6 +71,7 @@ impl Run {
                 Some(_) if conclusion.kept => Ok(()),
                 _ => self.apply_verdict(id, &node, &mut conclusion),
             });
+            let judged = judged.and_then(|()| self.try_routes(id, &node, &conclusion.outcome));
             // An expression that trips over a failed step's missing output must not hide that failure.
             if let Err(error) = judged
                 && !conclusion.outcome.status.is_failure_like()
@@ -128,6 +129,7 @@ impl Run {
     fn record(&mut self, id: FiringId, node: &super::NodeRef, conclusion: Conclusion) {
         let Conclusion { outcome, blame, after_failure, tainted, hidden, kept } = conclusion;
         let (name, status) = (self.name_of(id), outcome.status);
+        let after_failure = after_failure | self.carry_failure(id, node, status);
         let firing = &self.firings[&id];
         let (frame_id, generation, attempts) = (firing.frame, firing.generation, firing.attempt);
         let (failed, cancelled) = (status.is_failure_like() || after_failure, status == Status::Cancelled);

@@ -16,6 +16,7 @@ mod scopes;
 mod seats;
 mod splice;
 mod stop;
+mod supposition;
 mod timers;
 mod waits;
 

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::NodeRef;
 use crate::{
-    Data, FiringId, FrameId, NodeId, Outcome, RouteReview,
+    Data, Expr, FiringId, FrameId, NodeId, Outcome, RouteReview, Status,
     expr::EvalError,
-    graph::Arm,
+    graph::{Arm, Group, Node},
     state::{Blame, Firing, Past, Payload, Phase, Recorded, Run, Stop, Token, Work},
 };
 
@@ -81,9 +81,10 @@ impl Run {
         let scene = self.scene(id).after(outcome, past.failed);
         let (mut chosen, mut first) = (Vec::new(), 0);
         for group in &node.routes {
-            let blocked = past.blocked && !group.handles_failure;
+            let is_blocked = self.blocked_arms(id, group);
             let mut taken = None;
             for (position, arm) in group.arms.iter().enumerate() {
+                let blocked = is_blocked(position);
                 // A loop whose head would not run is left, instead of going round until its budget is spent.
                 let head = node.plan.node(node.flow, arm.to);
                 if arm.back && (blocked && !head.run_after_failure || past.cancelled && !head.run_on_cancel) {
@@ -106,6 +107,40 @@ impl Run {
             first += group.arms.len();
         }
         Ok(chosen)
+    }
+
+    /// Tells, by its position in the group, whether an arm's token would carry a failure that nobody asked about.
+    fn blocked_arms<'g>(&self, id: FiringId, group: &'g Group) -> impl Fn(usize) -> bool + use<'g> {
+        let Recorded { outcome, past, .. } = self.recorded(id);
+        let blocked = past.blocked && !group.handles_failure;
+        let mut for_success = None;
+        if blocked && group.arms.iter().any(|arm| arm.handles_failure) {
+            let success = Outcome::success(outcome.output.clone());
+            let scene = self.supposing(id, &success).instead_of(outcome);
+            let holds = |guard: &Expr| guard.holds(&scene) == Ok(true);
+            for_success =
+                group.arms.iter().position(|arm| arm.handles_failure && arm.guard.as_ref().is_some_and(holds));
+        }
+        move |position| {
+            blocked && !group.arms[position].handles_failure && for_success.is_none_or(|taken| taken >= position)
+        }
+    }
+
+    /// Evaluates the routes that a success would take, before it is on record.
+    pub(super) fn try_routes(&self, id: FiringId, node: &Node, outcome: &Outcome) -> Result<(), EvalError> {
+        if !node.tries_routes || outcome.status != Status::Success || outcome.splice.is_some() {
+            return Ok(());
+        }
+        let scene = self.supposing(id, outcome);
+        for group in &node.routes {
+            for arm in &group.arms {
+                if arm.guard.as_ref().map_or(Ok(true), |guard| guard.holds(&scene))? {
+                    arm.map.as_ref().map(|map| map.evaluate(&scene)).transpose()?;
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn dead_end(&self, id: FiringId, outcome: &Outcome) -> Box<Blame> {
@@ -132,10 +167,11 @@ impl Run {
         let firing = &self.firings[&id];
         let Recorded { outcome, past, .. } = self.recorded(id);
         let scene = self.scene(id).after(outcome, past.failed);
-        let arms = node.routes.iter().flat_map(|group| group.arms.iter().map(move |arm| (group, arm))).enumerate();
+        let arms = node.routes.iter().flat_map(|group| (0..group.arms.len()).map(move |at| (group, at))).enumerate();
         let tokens =
-            arms.filter(|(position, _)| chosen.binary_search(position).is_ok()).map(|(position, (group, arm))| {
-                let past = Past { blocked: past.blocked && !group.handles_failure, ..*past };
+            arms.filter(|(position, _)| chosen.binary_search(position).is_ok()).map(|(position, (group, at))| {
+                let arm = &group.arms[at];
+                let past = Past { blocked: self.blocked_arms(id, group)(at), ..*past };
                 let payload = match arm.map.as_ref().map(|map| map.evaluate(&scene)) {
                     None => outcome.output.clone(),
                     Some(Err(_)) if past.blocked || past.cancelled => Data::default(),

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Binding, Data, FiringId, FrameId, Outcome, Status,
+    Binding, Data, FiringId, FrameId, Outcome, Rule, Status,
     expr::{Environment, Found, Table},
     state::{Firing, Frame, Kv, NodeRecord, Past, Payload, Phase, ROOT, Run, Stop},
 };
@@ -138,6 +138,14 @@ impl Environment for Scene<'_> {
             _ => self.of_firing(binding).unwrap_or(Found::NULL),
         }
     }
+
+    fn is_exact(&self) -> bool {
+        self.run.start.follows(Rule::StrictValues)
+    }
+
+    fn is_incomplete(&self) -> bool {
+        self.run.start.dry_run || self.outcome.is_some_and(|outcome| outcome.status != Status::Success)
+    }
 }
 
 struct Nodes<'a> {
@@ -169,6 +177,10 @@ impl Table for Nodes<'_> {
     fn whole(&self) -> Value {
         self.workflow().nodes.iter().map(|(name, record)| (name.as_str(), record.whole())).collect()
     }
+
+    fn names(&self) -> Vec<&str> {
+        self.workflow().nodes.keys().map(String::as_str).collect()
+    }
 }
 
 struct Layers<'a> {
@@ -191,6 +203,10 @@ impl Table for Layers<'_> {
     fn whole(&self) -> Value {
         self.layers().collect::<Vec<_>>().into_iter().rev().flat_map(Kv::fields).collect()
     }
+
+    fn names(&self) -> Vec<&str> {
+        self.layers().flat_map(|kv| kv.own.keys()).map(String::as_str).collect()
+    }
 }
 
 fn whole(table: &dyn Table, names: &[&str]) -> Value {
@@ -212,6 +228,10 @@ impl Table for NodeRecord {
     fn whole(&self) -> Value {
         whole(self, &["status", "output", "generation", "attempts"])
     }
+
+    fn names(&self) -> Vec<&str> {
+        vec!["output"]
+    }
 }
 
 impl Table for Outcome {
@@ -219,6 +239,7 @@ impl Table for Outcome {
         match name {
             "status" => Found::Made(self.status.name().into()),
             "output" => Found::Shared(&self.output),
+            "failure" if self.failure.is_none() => Found::Borrowed(&Value::Null),
             "failure" => Found::Made(json!(self.failure)),
             _ => Found::NULL,
         }

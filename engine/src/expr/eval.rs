@@ -2,11 +2,17 @@
 
 use std::{borrow::Cow, cmp::Ordering};
 
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
-use super::{Binding, Expr, Operator, builtins};
+use super::{
+    Environment, Expr, Found, Operator, arithmetic,
+    builtins::{self, Context},
+    meter::{Meter, footprint},
+    missing::{self, Need},
+    spelled,
+};
 use crate::{
-    Data, limits,
+    Data, limits, number,
     value::{self, TooLarge},
 };
 
@@ -20,72 +26,14 @@ impl From<TooLarge> for EvalError {
     }
 }
 
-/// Where an expression's bindings come from.
-pub trait Environment {
-    fn find(&self, binding: Binding) -> Found<'_>;
-}
-
-impl<F: Fn(Binding) -> Value> Environment for F {
-    fn find(&self, binding: Binding) -> Found<'_> {
-        Found::Made(self(binding))
-    }
-}
-
-/// An object that would be costly to build, so it is read a field at a time.
-pub trait Table {
-    fn field(&self, name: &str) -> Found<'_>;
-    fn whole(&self) -> Value;
-}
-
-/// A value, borrowed wherever it can be: reading one field of a large output must not copy the rest.
-pub enum Found<'a> {
-    Made(Value),
-    Borrowed(&'a Value),
-    Shared(&'a Data),
-    Table(&'a dyn Table),
-}
-
-impl<'a> Found<'a> {
-    pub const NULL: Self = Self::Made(Value::Null);
-
-    pub(crate) fn value(self) -> Cow<'a, Value> {
-        match self {
-            Self::Made(value) => Cow::Owned(value),
-            Self::Borrowed(value) => Cow::Borrowed(value),
-            Self::Shared(data) => Cow::Borrowed(data),
-            Self::Table(table) => Cow::Owned(table.whole()),
-        }
-    }
-
-    pub(crate) fn get(self, key: &Value) -> Self {
-        if let Self::Table(table) = self {
-            return table.field(&value::to_text(key));
-        }
-        match self.value() {
-            Cow::Borrowed(value) => part(value, key).map_or(Self::NULL, Self::Borrowed),
-            Cow::Owned(value) => Self::Made(part(&value, key).cloned().unwrap_or_default()),
-        }
-    }
-}
-
-fn part<'a>(whole: &'a Value, key: &Value) -> Option<&'a Value> {
-    match whole {
-        Value::Object(fields) => fields.get(value::to_text(key).as_ref()),
-        Value::Array(items) => {
-            let position = value::to_number(key)?.as_i64()?;
-            items.get(usize::try_from(if position < 0 { position + items.len() as i64 } else { position }).ok()?)
-        }
-        _ => None,
-    }
-}
-
 impl Expr {
     /// The expression's value, which is within the limits on size and nesting.
     pub fn evaluate(&self, env: &dyn Environment) -> Result<Data, EvalError> {
-        match self.find(env)? {
+        let evaluator = Evaluator::new(env);
+        match evaluator.find(self, Mode::PLAIN)? {
             Found::Shared(data) => Ok(data.clone()),
             found => {
-                let value = found.value();
+                let value = evaluator.build(found)?;
                 value::check_size(&value)?;
                 Ok(value.into_owned().into())
             }
@@ -93,93 +41,204 @@ impl Expr {
     }
 
     pub fn holds(&self, env: &dyn Environment) -> Result<bool, EvalError> {
-        Ok(value::is_true(&self.find(env)?.value()))
+        Evaluator::new(env).test(self, Mode::PLAIN)
+    }
+}
+
+/// How a part of an expression is read.
+#[derive(Clone, Copy)]
+struct Mode {
+    /// It stands inside an [`Expr::Strict`].
+    is_strict: bool,
+    need: Need,
+}
+
+impl Mode {
+    const PLAIN: Self = Self { is_strict: false, need: Need::Optional };
+
+    fn with(self, need: Need) -> Self {
+        Self { need: if self.is_strict { need } else { Need::Optional }, ..self }
     }
 
-    fn find<'a>(&'a self, env: &'a dyn Environment) -> Result<Found<'a>, EvalError> {
-        // What the parts of a list, object or text weigh so far: it is refused before it is built, not after.
-        let mut size = 0;
-        let mut copy = |part: &'a Expr| -> Result<Value, EvalError> {
-            let value = part.find(env)?.value();
-            size += value::check_size(&value)?;
-            if size > limits::VALUE_BYTES { Err(TooLarge::Size.into()) } else { Ok(value.into_owned()) }
-        };
-        let first_that_is = |wanted: bool, parts: &[Expr]| -> Result<bool, EvalError> {
-            for part in parts {
-                if part.holds(env)? == wanted {
-                    return Ok(true);
-                }
+    fn consumed(self) -> Self {
+        self.with(self.need.consumed())
+    }
+}
+
+struct Evaluator<'a> {
+    env: &'a dyn Environment,
+    meter: Meter,
+}
+
+impl<'a> Evaluator<'a> {
+    fn new(env: &'a dyn Environment) -> Self {
+        Self { env, meter: Meter::new(if env.is_exact() { limits::EXPRESSION_WORK } else { usize::MAX }) }
+    }
+
+    /// What it builds stays on the meter until the expression around it has its own value.
+    fn find(&self, expr: &'a Expr, mode: Mode) -> Result<Found<'a>, EvalError> {
+        let held = self.meter.held();
+        let found = self.compute(expr, mode)?;
+        self.meter.release(held);
+        if let Found::Made(value) = &found {
+            self.meter.hold(footprint(value)).map_err(EvalError)?;
+        }
+        Ok(found)
+    }
+
+    fn value(&self, expr: &'a Expr, mode: Mode) -> Result<Cow<'a, Value>, EvalError> {
+        self.build(self.find(expr, mode)?)
+    }
+
+    fn build(&self, found: Found<'a>) -> Result<Cow<'a, Value>, EvalError> {
+        self.meter.hold_table(&found).map_err(EvalError)?;
+        Ok(found.value())
+    }
+
+    fn test(&self, expr: &'a Expr, mode: Mode) -> Result<bool, EvalError> {
+        if let Expr::Strict { inner, .. } = expr {
+            return self.test(inner, Mode { is_strict: true, ..mode });
+        }
+        let held = self.meter.held();
+        let value = self.value(expr, mode.with(Need::Optional))?;
+        self.meter.release(held);
+        self.meter.spend(value.as_str().map_or(0, str::len)).map_err(EvalError)?;
+        Ok(if mode.is_strict { spelled::is_true(&value) } else { value::is_true(&value) })
+    }
+
+    fn any_is(&self, wanted: bool, parts: &'a [Expr], mode: Mode) -> Result<bool, EvalError> {
+        for part in parts {
+            if self.test(part, mode)? == wanted {
+                return Ok(true);
             }
-            Ok(false)
-        };
-        Ok(Found::Made(match self {
-            Self::Literal(value) => return Ok(Found::Borrowed(value)),
-            Self::Var(binding) => return Ok(env.find(*binding)),
-            Self::Get(whole, key) => return Ok(whole.find(env)?.get(&key.find(env)?.value())),
-            Self::If(test, then, otherwise) => return if test.holds(env)? { then } else { otherwise }.find(env),
-            Self::Call(name, args) => {
-                let builtin = builtins::resolve(name, args.len())?;
-                return builtin.call(args.len(), &|position| args[position].find(env), env);
+        }
+        Ok(false)
+    }
+
+    fn compute(&self, expr: &'a Expr, mode: Mode) -> Result<Found<'a>, EvalError> {
+        Ok(Found::Made(match expr {
+            Expr::Literal(value) => return Ok(Found::Borrowed(value)),
+            Expr::Var(binding) => return Ok(self.env.find(*binding)),
+            Expr::Strict { inner, .. } if mode.is_strict => return self.compute(inner, mode),
+            Expr::Strict { inner, required } => {
+                let need = if *required { Need::Required } else { Need::Optional };
+                return self.compute(inner, Mode { is_strict: true, need });
             }
-            Self::Not(inner) => (!inner.holds(env)?).into(),
-            Self::All(parts) => (!first_that_is(false, parts)?).into(),
-            Self::Any(parts) => first_that_is(true, parts)?.into(),
-            Self::Binary(operator, left, right) => {
-                operate(*operator, &left.find(env)?.value(), &right.find(env)?.value())?
+            Expr::Get(whole, key) => return self.get(whole, key, mode),
+            Expr::If(test, then, otherwise) => {
+                return self.compute(if self.test(test, mode)? { then } else { otherwise }, mode);
             }
-            Self::List(items) => items.iter().map(copy).collect::<Result<_, _>>()?,
-            Self::Object(fields) => {
-                let fields = fields.iter().map(|(key, field)| Ok((key.clone(), copy(field)?)));
-                fields.collect::<Result<Map<_, _>, EvalError>>()?.into()
+            Expr::Call(name, arguments) => return self.call(name, arguments, mode),
+            Expr::Not(inner) => (!self.test(inner, mode)?).into(),
+            Expr::All(parts) => (!self.any_is(false, parts, mode)?).into(),
+            Expr::Any(parts) => self.any_is(true, parts, mode)?.into(),
+            Expr::Binary(operator, left, right) => self.operate(*operator, left, right, mode)?,
+            Expr::List(items) => self.copies(items.iter(), mode)?.into(),
+            Expr::Object(fields) => {
+                let values = self.copies(fields.iter().map(|(_, field)| field), mode)?;
+                fields.iter().map(|(key, _)| key.clone()).zip(values).collect::<Map<_, _>>().into()
             }
-            Self::Text(parts) => {
-                let mut text = String::new();
-                for part in parts {
-                    text.push_str(&value::to_text(&copy(part)?));
-                }
-                text.into()
-            }
+            Expr::Text(parts) => self.copies(parts.iter(), mode)?.iter().map(value::to_text).collect::<String>().into(),
         }))
     }
-}
 
-fn operate(operator: Operator, left: &Value, right: &Value) -> Result<Value, EvalError> {
-    let ordered = |test: fn(Ordering) -> bool| Ok(value::compare(left, right).is_some_and(test).into());
-    match operator {
-        Operator::Eq => Ok(value::equal(left, right).into()),
-        Operator::Ne => Ok((!value::equal(left, right)).into()),
-        Operator::Lt => ordered(Ordering::is_lt),
-        Operator::Le => ordered(Ordering::is_le),
-        Operator::Gt => ordered(Ordering::is_gt),
-        Operator::Ge => ordered(Ordering::is_ge),
-        Operator::Add => calculate("+", left, right, i64::checked_add, |a, b| a + b),
-        Operator::Sub => calculate("-", left, right, i64::checked_sub, |a, b| a - b),
-        Operator::Mul => calculate("*", left, right, i64::checked_mul, |a, b| a * b),
-        Operator::Div => calculate("/", left, right, |a, b| (a.checked_rem(b)? == 0).then(|| a / b), |a, b| a / b),
-        Operator::Rem => calculate("%", left, right, i64::checked_rem, |a, b| a % b),
+    /// The parts of a list, an object or text. Too much is refused before it is copied, not after.
+    fn copies(&self, parts: impl Iterator<Item = &'a Expr>, mode: Mode) -> Result<Vec<Value>, EvalError> {
+        let mut size = 0;
+        let copy = |part| {
+            let value = self.value(part, mode.consumed())?;
+            size += value::check_size(&value)?;
+            if size > limits::VALUE_BYTES {
+                return Err(TooLarge::Size.into());
+            }
+            if let Cow::Borrowed(value) = value {
+                self.meter.hold(footprint(value)).map_err(EvalError)?;
+            }
+            Ok(value.into_owned())
+        };
+        parts.map(copy).collect()
+    }
+
+    fn get(&self, whole: &'a Expr, key: &'a Expr, mode: Mode) -> Result<Found<'a>, EvalError> {
+        let found = self.find(whole, mode)?;
+        let key = self.value(key, mode)?;
+        self.meter.spend(footprint(&key)).map_err(EvalError)?;
+        match found.part(&key) {
+            Some(part) => Ok(part),
+            None if !self.requires(mode) => Ok(Found::NULL),
+            None => Err(missing::error(whole, &found, &key)),
+        }
+    }
+
+    fn requires(&self, mode: Mode) -> bool {
+        mode.need == Need::Required && !self.env.is_incomplete()
+    }
+
+    fn call(&self, name: &str, arguments: &'a [Expr], mode: Mode) -> Result<Found<'a>, EvalError> {
+        let builtin = builtins::resolve(name, arguments.len())?;
+        let argument =
+            |position| self.find(&arguments[position], mode.with(mode.need.of_argument(name, position, arguments)));
+        match (name, arguments) {
+            ("get", [whole, key]) => return self.get(whole, key, mode),
+            // A fallback that is not needed may itself be missing.
+            ("default", _) if mode.is_strict => {
+                let value = argument(0)?;
+                return if value.as_value().is_some_and(Value::is_null) { argument(1) } else { Ok(value) };
+            }
+            _ => {}
+        }
+        let context = Context {
+            meter: &self.meter,
+            is_exact: self.env.is_exact(),
+            is_strict: mode.is_strict,
+            requires_fields: self.requires(mode),
+        };
+        builtin.call(arguments.len(), &argument, self.env, &context)
+    }
+
+    fn operate(&self, operator: Operator, left: &'a Expr, right: &'a Expr, mode: Mode) -> Result<Value, EvalError> {
+        let operands = match operator {
+            Operator::Eq | Operator::Ne => mode.with(Need::Optional),
+            Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge => mode.with(Need::Required),
+            _ => mode.consumed(),
+        };
+        let left = self.value(left, operands)?;
+        let right = self.value(right, operands)?;
+        self.meter.spend(cost_of_comparing(&left, &right)).map_err(EvalError)?;
+        let may_refuse = mode.is_strict && !self.env.is_incomplete();
+        let wanted = match operator {
+            Operator::Eq | Operator::Ne => {
+                if may_refuse {
+                    spelled::check_comparable(&left, &right)?;
+                }
+                let equal = if mode.is_strict { spelled::equal(&left, &right) } else { value::equal(&left, &right) };
+                return Ok((equal == (operator == Operator::Eq)).into());
+            }
+            Operator::Lt => Ordering::is_lt,
+            Operator::Le => Ordering::is_le,
+            Operator::Gt => Ordering::is_gt,
+            Operator::Ge => Ordering::is_ge,
+            _ => return arithmetic::calculate(operator, &left, &right, self.env.is_exact()),
+        };
+        let compare = if self.env.is_exact() { value::compare_exactly } else { value::compare };
+        let order = compare(&left, &right);
+        if order.is_none() && may_refuse {
+            spelled::check_ordered(&left, &right)?;
+        }
+        Ok(order.is_some_and(wanted).into())
     }
 }
 
-fn calculate(
-    sign: &str,
-    left: &Value,
-    right: &Value,
-    exactly: fn(i64, i64) -> Option<i64>,
-    roughly: fn(f64, f64) -> f64,
-) -> Result<Value, EvalError> {
-    let number = |operand: &Value| {
-        value::to_number(operand).ok_or_else(|| EvalError(format!("`{sign}` needs numbers, not {}", describe(operand))))
-    };
-    let (left, right) = (number(left)?, number(right)?);
-    let exact = left.as_i64().zip(right.as_i64()).and_then(|(a, b)| exactly(a, b)).map(Number::from);
-    let result = exact.or_else(|| value::from_float(roughly(left.as_f64()?, right.as_f64()?)));
-    result.map(Value::Number).ok_or_else(|| EvalError(format!("{left} {sign} {right} has no finite value")))
+/// A list or an object is walked only against another, so `input != null` costs nothing.
+fn cost_of_comparing(left: &Value, right: &Value) -> usize {
+    let is_nested = |value: &Value| value.is_array() || value.is_object();
+    if is_nested(left) == is_nested(right) { footprint(left) + footprint(right) } else { 0 }
 }
 
 /// The value for an error message: short text in full, else its type.
 pub(super) fn describe(value: &Value) -> String {
     match value {
-        Value::String(text) if text.len() <= 40 => value.to_string(),
+        Value::String(text) if text.len() <= 40 && !number::is_number(value) => value.to_string(),
         other => value::kind(other).to_owned(),
     }
 }

@@ -5,6 +5,7 @@ use std::{borrow::Cow, cmp::Ordering};
 use serde_json::{Map, Value};
 
 use super::Found;
+use crate::{number, value::as_text};
 
 /// Lists and objects are true even when empty.
 pub fn is_true(value: &Value) -> bool {
@@ -32,7 +33,7 @@ pub fn to_number(value: &Value) -> Option<f64> {
         Value::Bool(flag) => return Some(u8::from(*flag).into()),
         Value::Number(number) => return number.as_f64(),
         Value::Array(_) | Value::Object(_) => return None,
-        Value::String(text) => text.trim(),
+        Value::String(text) => number::unmarked(text).unwrap_or(text).trim(),
     };
     let whole = |digits: &str, radix| {
         u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).map(|whole| whole as f64)
@@ -59,8 +60,8 @@ fn fold(letter: char) -> char {
 
 /// Two texts compare without letter case, and anything else as numbers.
 pub(super) fn compare(left: &Value, right: &Value) -> Option<Ordering> {
-    match (left, right) {
-        (Value::String(left), Value::String(right)) => Some(left.chars().map(fold).cmp(right.chars().map(fold))),
+    match (as_text(left), as_text(right)) {
+        (Some(left), Some(right)) => Some(left.chars().map(fold).cmp(right.chars().map(fold))),
         _ => to_number(left)?.partial_cmp(&to_number(right)?),
     }
 }
@@ -89,14 +90,13 @@ pub fn part<'a>(whole: &'a Value, key: &Value) -> Option<&'a Value> {
     }
 }
 
-pub(super) fn get<'a>(whole: Found<'a>, key: Found<'a>) -> Found<'a> {
-    let key = key.value();
+pub(super) fn get<'a>(whole: Found<'a>, key: &Value) -> Found<'a> {
     if let Found::Table(table) = whole {
-        return table.field(&to_text(&key));
+        return table.field(&to_text(key));
     }
     match whole.value() {
-        Cow::Borrowed(whole) => part(whole, &key).map_or(Found::NULL, Found::Borrowed),
-        Cow::Owned(whole) => Found::Made(part(&whole, &key).cloned().unwrap_or_default()),
+        Cow::Borrowed(whole) => part(whole, key).map_or(Found::NULL, Found::Borrowed),
+        Cow::Owned(whole) => Found::Made(part(&whole, key).cloned().unwrap_or_default()),
     }
 }
 

@@ -1,18 +1,24 @@
 //! The expression language that every format lowers to.
 //!
-//! It is total: evaluation always ends, never panics, and reads a missing field as null. What has no sensible value,
-//! such as a division by zero, is an error that fails the firing.
+//! It is total: evaluation ends within bounds on its memory and work, and never panics. What has no sensible value,
+//! such as a division by zero, is an error that fails the firing. A missing field is null, except in [`Expr::Strict`].
 
+mod arithmetic;
 mod builtins;
+mod environment;
 mod eval;
 pub mod loose;
+mod meter;
+mod missing;
+mod spelled;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{
     builtins::{BUILTINS, Builtin, builtin},
-    eval::{Environment, EvalError, Found, Table},
+    environment::{Environment, Found, Table},
+    eval::EvalError,
 };
 use crate::limits;
 
@@ -35,6 +41,12 @@ pub enum Expr {
     Text(Vec<Expr>),
     /// A function of [`BUILTINS`].
     Call(String, Vec<Expr>),
+    /// Inside it, text that spells a number or a boolean is compared and tested as that value, and a missing field is
+    /// an error in an ordering. With `required`, it is also one wherever it would go into the result.
+    Strict {
+        inner: Box<Expr>,
+        required: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +63,24 @@ pub enum Operator {
     Mul,
     Div,
     Rem,
+}
+
+impl Operator {
+    pub fn sign(self) -> &'static str {
+        match self {
+            Self::Eq => "==",
+            Self::Ne => "!=",
+            Self::Lt => "<",
+            Self::Le => "<=",
+            Self::Gt => ">",
+            Self::Ge => ">=",
+            Self::Add => "+",
+            Self::Sub => "-",
+            Self::Mul => "*",
+            Self::Div => "/",
+            Self::Rem => "%",
+        }
+    }
 }
 
 /// What an expression can read. A binding that has no meaning where it is read is null.
@@ -136,7 +166,7 @@ impl Expr {
     pub fn parts(&self) -> Vec<&Expr> {
         match self {
             Self::Literal(_) | Self::Var(_) => Vec::new(),
-            Self::Not(inner) => vec![inner],
+            Self::Not(inner) | Self::Strict { inner, .. } => vec![inner],
             Self::Get(left, right) | Self::Binary(_, left, right) => vec![left, right],
             Self::If(test, then, otherwise) => vec![test, then, otherwise],
             Self::All(parts) | Self::Any(parts) | Self::List(parts) | Self::Text(parts) | Self::Call(_, parts) => {

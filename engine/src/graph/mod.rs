@@ -131,6 +131,10 @@ pub struct Node {
     /// The node is not skipped merely because a failure came before it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_after_failure: bool,
+    /// Skipped after a failure, it passes that failure on, even if it was its precondition that skipped it. A fan
+    /// counts as skipped if a branch did so, and one that goes in turn shows a branch's failure to the next.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub carries_failure: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_on_cancel: bool,
     /// A cancel of its run or frame does not stop a firing that has begun. A kill does, and so does its cancel group.
@@ -156,6 +160,9 @@ pub struct Node {
     /// An AND of XORs: each group emits at most one token.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<Group>,
+    /// The routes are tried before a success is recorded, so that one which cannot be evaluated fails the node itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tries_routes: bool,
     /// A step kind that is shown the chosen routes, as a [`RouteReview`](crate::RouteReview), and may change them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub route_reviewer: Option<String>,
@@ -178,6 +185,7 @@ impl Node {
             join: Join::All,
             precondition: None,
             run_after_failure: false,
+            carries_failure: false,
             run_on_cancel: false,
             outlasts_cancel: false,
             cancel_group: None,
@@ -187,6 +195,7 @@ impl Node {
             replace_kv: false,
             verdict: None,
             routes: Vec::new(),
+            tries_routes: false,
             route_reviewer: None,
             splice: SplicePolicy::Deny,
             synthetic: false,

@@ -36,6 +36,10 @@ pub struct Arm {
     /// Closes a cycle: the token belongs to the next generation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub back: bool,
+    /// The guard looks at a status. So a failure does not stop what this arm leads to, nor what a later arm of its
+    /// group does when a success with the same output would have taken this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handles_failure: bool,
     /// For pictures.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
@@ -46,7 +50,7 @@ pub struct Arm {
 
 impl Arm {
     pub fn to(node: NodeId) -> Self {
-        Self { to: node, guard: None, map: None, back: false, label: None, implied: false }
+        Self { to: node, guard: None, map: None, back: false, handles_failure: false, label: None, implied: false }
     }
 }
 

@@ -150,6 +150,8 @@ pub(crate) struct FanProgress {
     pub broken: bool,
     /// A frame inside it lost its seat.
     pub unseated: bool,
+    /// A branch was skipped after a failure, and passed it on.
+    pub carries_failure: bool,
     pub tainted: bool,
 }
 

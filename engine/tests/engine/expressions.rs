@@ -147,7 +147,7 @@ fn operators() {
         (Mul, json!([1e308, 10, ERROR])),
         (Div, json!([6, 2, 3])),
         (Div, json!([1, 2, 0.5])),
-        (Div, json!([i64::MIN, -1, 9.223372036854776e18])),
+        (Div, json!([i64::MIN, -1, ERROR])),
         (Rem, json!([7, 0, ERROR])),
     ] {
         assert_eq!(value_of(lit(case[0].clone()).binary(operator, lit(case[1].clone())), ""), case[2], "{operator:?}");

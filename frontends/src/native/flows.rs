@@ -12,8 +12,9 @@ use super::{
     bodies::{self, Bodies},
     expression::{Declared, Names, Stage},
     node::WrittenNode,
-    routes::WrittenArm,
+    routes::{WrittenArm, requires_fields},
     scopes::Scopes,
+    status::SoftFails,
     workflow::Workflow,
 };
 use crate::{Span, yaml::Yaml};
@@ -23,6 +24,7 @@ pub(super) struct Layout<'l> {
     nodes: &'l [WrittenNode<'l>],
     declared: &'l Declared,
     bodies: Bodies,
+    pub soft_fails: SoftFails,
     /// By the head of their body; `None` for the file's own.
     flows: BTreeMap<Option<usize>, FlowId>,
     /// Each node's position in the flow of its home.
@@ -71,7 +73,8 @@ impl Lowering<'_> {
             *size += 1;
             NodeId(*size - 1)
         });
-        let layout = Layout { nodes: &nodes, declared, ids: ids.collect(), bodies, flows };
+        let soft_fails = SoftFails::find(&nodes, &bodies);
+        let layout = Layout { nodes: &nodes, declared, ids: ids.collect(), bodies, soft_fails, flows };
         for position in 0..nodes.len() {
             self.place(&layout, position);
         }
@@ -89,7 +92,8 @@ impl Lowering<'_> {
         let inner = if body.is_some() { Some(position) } else { home };
         let scope_env = [&written.scope.env];
         let own_env = self.env(written.fields.get("env"), Names { env: &scope_env, ..layout.names(inner) });
-        let names = Names { env: &[&written.scope.env, &own_env], ..layout.names(inner) };
+        let softened = layout.soft_fails.before[position];
+        let names = Names { env: &[&written.scope.env, &own_env], softened, ..layout.names(inner) };
         let (mut node, join) = (self.node(written, names), self.join(written.fields));
         let routed = Some(position).filter(|_| !layout.ends(inner, position));
         let arms = self.connect(layout, &mut node, routed, inner, names);
@@ -123,9 +127,12 @@ impl Lowering<'_> {
         names: Names,
     ) -> Vec<Span> {
         let written = routed.map_or(&[][..], |routed| &layout.nodes[routed].routes);
-        let names = Names { stage: Stage::After, ..names };
+        let softened = routed.map(|routed| layout.soft_fails.after[routed]).unwrap_or_default();
+        let names = Names { stage: Stage::After, softened, ..names };
         let (routes, spans) = self.routes(written, names, |lowering, arm| lowering.target_in(layout, home, arm));
         node.routes = routes;
+        let tries_routes = node.arms().any(requires_fields);
+        node.tries_routes = tries_routes;
         spans
     }
 

@@ -63,6 +63,7 @@ impl Lowering<'_> {
         }
         Node {
             run_after_failure: head.run_after_failure,
+            carries_failure: true,
             run_on_cancel: head.run_on_cancel,
             cancel_group: head.cancel_group.clone(),
             budget: Budget { max_firings: head.budget.max_firings, ..Budget::default() },

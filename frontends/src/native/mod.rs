@@ -6,6 +6,7 @@
 mod action;
 mod ask;
 mod bodies;
+mod calls;
 mod env;
 mod expression;
 mod flows;
@@ -17,6 +18,7 @@ mod retry;
 mod routes;
 mod scopes;
 mod services;
+mod status;
 mod workflow;
 
 use std::{
@@ -30,7 +32,7 @@ use slackwater_engine::{
 };
 
 pub use self::expression::MAX_EXPRESSION_DEPTH;
-use self::workflow::Workflow;
+use self::{calls::Demands, workflow::Workflow};
 use crate::{Diagnostics, Frontend, Request, Source, Span, frontend::has_top_level_key, yaml::Reader};
 
 /// What lowering may add by copying: a scope's variables into each step, and a child's defaults into each call.
@@ -62,6 +64,7 @@ impl Frontend for Native {
             origins: Vec::new(),
             workflows: BTreeMap::new(),
             waiting: VecDeque::new(),
+            demands: BTreeMap::new(),
             secrets: BTreeSet::new(),
             nodes: 0,
             copied: 0,
@@ -86,6 +89,8 @@ struct Lowering<'a> {
     workflows: BTreeMap<String, Option<Rc<Workflow>>>,
     /// Read, but not lowered yet.
     waiting: VecDeque<Rc<Workflow>>,
+    /// By the flow of each file.
+    demands: BTreeMap<FlowId, Demands>,
     secrets: BTreeSet<String>,
     nodes: usize,
     copied: usize,
@@ -122,6 +127,8 @@ impl Lowering<'_> {
     }
 
     fn finish(mut self) -> Graph {
+        self.limit_calls();
+        self.check_calls();
         self.graph.secrets = self.secrets.into_iter().collect();
         for problem in graph::validate(&self.graph) {
             let (flow, span) = match problem.place {

@@ -1,7 +1,7 @@
 //! `prompt` and `agent`: steps that call a model.
 
 use serde_json::Value;
-use slackwater_engine::{Binding, Expr, graph::Action};
+use slackwater_engine::{Binding, Expr, graph::Action, number};
 
 use super::{Lowering, expression::Names, node::WrittenNode};
 use crate::{
@@ -90,7 +90,7 @@ impl Lowering<'_> {
     }
 
     fn output_schema(&mut self, yaml: &Yaml) -> Value {
-        let schema = self.reader.data(yaml);
+        let schema = number::rounded(&yaml.data());
         if !schema.is_object() || schema.get("type").is_some_and(|kind| kind != "object") {
             self.reader.mismatch::<()>(yaml, "the JSON Schema of an object", "put what you need in a property of one");
         }

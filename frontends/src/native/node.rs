@@ -7,10 +7,11 @@ use slackwater_engine::{
 
 use super::{
     Lowering,
-    expression::{Declared, Names, Stage, reads_status},
+    expression::{Declared, Names, Stage},
     for_each::ForEach,
     routes::WrittenGroup,
     scopes::{Scope, Scopes},
+    status::{needs_success, reads_status},
 };
 use crate::{
     Span,
@@ -77,12 +78,13 @@ impl Lowering<'_> {
         if !is_step || fields.get("prompt").or(fields.get("agent")).is_some() {
             self.reader.misplaced(fields, &["splice"], "on a node that starts no process", "it goes with `run`");
         }
-        let precondition = fields.get("if").map(|condition| self.expression(condition, names));
+        let precondition = fields.get("if").map(|condition| self.condition(condition, names));
         let policies = [("append", SplicePolicy::Append), ("replace", SplicePolicy::Replace)];
         let soften = || Expr::from(Binding::Failed).then_else(Expr::literal(Status::PartialSuccess.name()), Expr::NULL);
         Node {
             scope: written.scope.id,
-            run_after_failure: precondition.as_ref().is_some_and(reads_status),
+            run_after_failure: precondition.as_ref().is_some_and(|test| reads_status(test) && !needs_success(test)),
+            carries_failure: true,
             precondition,
             run_on_cancel: self.reader.is_set(fields, "run_on_cancel"),
             cancel_group: fields.get("cancel_group").and_then(|group| self.reader.name(group)).map(str::to_owned),

@@ -1,10 +1,8 @@
 //! `params`, and the two ways to give them values: a run's inputs and a call's `with`.
 
-use std::mem::discriminant;
-
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use slackwater_engine::{Expr, value};
+use slackwater_engine::{Expr, json, value};
 
 use super::{
     Lowering,
@@ -18,22 +16,17 @@ use crate::{
 
 /// A default of null says nothing of the type.
 fn fits(default: &Value, given: &Value) -> bool {
-    default.is_null() || discriminant(default) == discriminant(given)
+    default.is_null() || value::kind(default) == value::kind(given)
 }
 
 impl Lowering<'_> {
     pub(super) fn params(&mut self, yaml: &Yaml) -> Map<String, Value> {
         let defaults = self.reader.entries(yaml).map(|(name, entry)| {
             if has_expression(&entry.value) {
-                let message = "a default is data, so the `${{ }}` in it stays as it is written";
-                self.reader.warning(
-                    entry.value.span,
-                    "param.expression",
-                    message,
-                    "compute the value where it is used",
-                );
+                let message = "a default is data, so a `${{ }}` in it would never be evaluated";
+                self.reader.error(entry.value.span, "param.expression", message, "compute the value where it is used");
             }
-            (name.clone(), self.reader.data(&entry.value))
+            (name.clone(), entry.value.data())
         });
         defaults.collect()
     }
@@ -61,7 +54,8 @@ impl Lowering<'_> {
     fn check_type(&mut self, name: &str, default: &Value, given: &Value, span: Span) {
         if !fits(default, given) {
             let message = format!("`{name}` takes {}, and was given {}", value::kind(default), value::kind(given));
-            self.reader.error(span, "param.type", message, format!("give a value like its default, `{default}`"));
+            let hint = format!("give a value like its default, `{}`", json::to_string(default));
+            self.reader.error(span, "param.type", message, hint);
         }
     }
 
@@ -79,7 +73,9 @@ impl Lowering<'_> {
         for (name, Entry { key, value }) in with.map(|with| self.reader.entries(with)).into_iter().flatten() {
             let default = defaults.and_then(|defaults| defaults.get(name));
             let argument = match default {
-                Some(Value::String(_)) if value.text().is_some() => self.template(value, names),
+                Some(default) if value::as_text(default).is_some() && value.text().is_some() => {
+                    self.template(value, names)
+                }
                 _ => self.value(value, names),
             };
             match (defaults, default, &argument) {

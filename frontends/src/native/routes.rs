@@ -1,13 +1,14 @@
 //! `next`, `select`, `parallel` and `join`.
 
 use slackwater_engine::{
-    NodeId,
+    Expr, NodeId, Operator,
     graph::{Arm, Group, Join},
 };
 
 use super::{
     Lowering,
-    expression::{Declared, Names, reads_status},
+    expression::{Declared, Names},
+    status::{has_part, reads_status},
 };
 use crate::{
     Span,
@@ -29,6 +30,15 @@ pub(super) struct WrittenArm<'y> {
     map: Option<&'y Yaml>,
     /// A misspelt key may be its `when`.
     is_sound: bool,
+}
+
+/// Whether a missing field would be an error in the arm, which must then fail the node.
+pub(super) fn requires_fields(arm: &Arm) -> bool {
+    let reads_field = |expr: &Expr| has_part(expr, &|part| matches!(part, Expr::Get(..) | Expr::Call(..)));
+    let orders_field = |expr: &Expr| {
+        matches!(expr, Expr::Binary(Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge, ..)) && reads_field(expr)
+    };
+    arm.map.as_ref().is_some_and(reads_field) || arm.guard.as_ref().is_some_and(|guard| has_part(guard, &orders_field))
 }
 
 impl Lowering<'_> {
@@ -104,19 +114,20 @@ impl Lowering<'_> {
         for group in written {
             let mut arms = Vec::new();
             for arm in &group.arms {
-                let guard = arm.when.map(|when| self.expression(when, names));
+                let guard = arm.when.map(|when| self.condition(when, names));
                 let map = arm.map.map(|map| self.value(map, names));
                 match place(self, arm).filter(|_| arm.is_sound) {
                     Some(to) => {
-                        arms.push(Arm { guard, map, back: arm.back, ..Arm::to(to) });
+                        let handles_failure = guard.as_ref().is_some_and(reads_status);
+                        arms.push(Arm { guard, map, back: arm.back, handles_failure, ..Arm::to(to) });
                         spans.push(arm.span);
                     }
                     None => self.lost_edges = true,
                 }
             }
-            let handles_failure = arms.iter().filter_map(|arm| arm.guard.as_ref()).any(reads_status);
-            groups.extend((!arms.is_empty()).then_some(Group { arms, must_match: group.must_match, handles_failure }));
+            groups.extend((!arms.is_empty()).then_some(Group { must_match: group.must_match, ..Group::of(arms) }));
         }
+        self.check_soft_routes(&groups, &spans, names.softened);
         (groups, spans)
     }
 

@@ -6,8 +6,8 @@ use slackwater_engine::{
     graph::{Checkpoints, Runtime, ScopeSpec},
 };
 
-use super::{Lowering, env::Env, expression::Stage, workflow::Workflow};
-use crate::yaml::Yaml;
+use super::{Lowering, calls::unmet, env::Env, expression::Stage, workflow::Workflow};
+use crate::yaml::{Fields, Yaml};
 
 /// A file's scopes by name. The first is its default.
 pub(super) type Scopes = IndexMap<String, Scope>;
@@ -44,10 +44,8 @@ impl Lowering<'_> {
                 ..ScopeSpec::named("")
             };
             let id = (!scopes.is_empty()).then_some(ScopeSpecId(self.graph.scopes.len()));
-            if id.is_none() && (!is_root || workflow.declared.is_open) && spec != ScopeSpec::named(&spec.name) {
-                let message = format!("`{name}` is the caller's workspace here, so only its `env` has an effect");
-                let hint = "for a workspace of its own, declare an empty `main` too, and name this scope on the nodes";
-                self.reader.warning(entry.key, "call.ignored", message, hint);
+            if id.is_none() {
+                self.default_scope(&spec, fields, workflow);
             }
             if id.is_some() || is_root {
                 self.graph.scopes.push(spec);
@@ -60,6 +58,20 @@ impl Lowering<'_> {
             scopes.insert(MAIN.into(), Scope { id: None, env: Env::new() });
         }
         scopes
+    }
+
+    /// In a file that is called or added by a step, the default scope is the workspace of the node that did so.
+    fn default_scope(&mut self, spec: &ScopeSpec, fields: Fields, workflow: &Workflow) {
+        let is_open = workflow.declared.is_open;
+        let hint = "for a workspace of its own, declare an empty `main` too, and name this scope on the nodes";
+        if is_open && let Some(key) = unmet(spec, &ScopeSpec::named("")) {
+            self.reader.misplaced(fields, &[key], "in the default scope of a subgraph that a step adds", hint);
+        }
+        if let Some(entry) = fields.entry("checkpoints").filter(|_| is_open || workflow.flow != Graph::ROOT) {
+            let message = "this scope is the caller's workspace here, so the caller's `checkpoints` apply";
+            self.reader.warning(entry.key, "call.ignored", message, hint);
+        }
+        self.demands.entry(workflow.flow).or_default().scope = Some(spec.clone());
     }
 
     fn runtime(&mut self, yaml: &Yaml) -> Option<Runtime> {

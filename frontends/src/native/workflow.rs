@@ -15,7 +15,7 @@ use crate::{
 
 const KEYS: [&str; 10] =
     ["name", "description", "params", "scopes", "nodes", "result", "concurrency", "timeout", "cleanup_grace", "x-"];
-/// Only the file that starts a run can set these.
+/// A subgraph that a step adds cannot set these.
 const RUN_KEYS: [&str; 3] = ["concurrency", "timeout", "cleanup_grace"];
 
 /// A file that has been read, with what a caller needs to know of it.
@@ -85,6 +85,7 @@ impl Lowering<'_> {
         let fields = self.reader.fields(&workflow.document, "a workflow", &KEYS);
         let name = fields.get("name").and_then(|name| self.reader.name(name));
         fields.get("description").map(|description| self.reader.text(description));
+        let mut group = None;
         if declared.is_open {
             let keys = [&RUN_KEYS[..], &["params", "result"]].concat();
             self.reader.misplaced(fields, &keys, "in a subgraph that a step adds", "the run's own applies; remove it");
@@ -93,12 +94,15 @@ impl Lowering<'_> {
             self.graph.params = self.inputs(&declared.params, fields.entry("params"));
             self.run_settings(fields, declared);
         } else {
-            for (key, entry) in RUN_KEYS.iter().filter_map(|key| Some((key, fields.entry(key)?))) {
-                let hint = "it applies when this file is run by itself; a call takes `budget.timeout`";
+            let timeout = fields.get("timeout").and_then(|timeout| self.timeout(timeout));
+            self.demands.entry(workflow.flow).or_default().timeout = timeout;
+            group = fields.get("concurrency").and_then(|yaml| Some((self.concurrency(yaml, declared)?, yaml.span)));
+            if let Some(entry) = fields.entry("cleanup_grace") {
+                let hint = "it applies when this file is run by itself; otherwise the run's own does";
                 self.reader.warning(
                     entry.key,
                     "call.ignored",
-                    format!("`{key}` has no effect in a called workflow"),
+                    "`cleanup_grace` has no effect in a called workflow",
                     hint,
                 );
             }
@@ -107,6 +111,9 @@ impl Lowering<'_> {
         match self.reader.required(fields, "nodes") {
             Some(nodes) => self.flows(nodes, fields.get("result"), workflow, &scopes),
             None => self.lost_edges = true,
+        }
+        if let Some((concurrency, span)) = group {
+            self.enter_group(workflow.flow, concurrency, span);
         }
         Some(())
     }

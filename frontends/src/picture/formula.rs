@@ -1,14 +1,16 @@
 //! An expression written out for a label, much as the native format would have it.
 
 use serde_json::Value;
-use slackwater_engine::{Expr, Operator};
+use slackwater_engine::{Expr, json, value};
 
 pub(super) fn formula(expr: &Expr) -> String {
     let list = |parts: &[Expr]| parts.iter().map(formula).collect::<Vec<_>>().join(", ");
     let chain = |parts: &[Expr], sign| parts.iter().map(|part| operand(part, expr)).collect::<Vec<_>>().join(sign);
     match expr {
-        Expr::Literal(Value::String(text)) => format!("'{text}'"),
-        Expr::Literal(value) => value.to_string(),
+        Expr::Literal(literal) => {
+            value::as_text(literal).map_or_else(|| json::to_string(literal), |text| format!("'{text}'"))
+        }
+        Expr::Strict { inner, .. } => formula(inner),
         Expr::Var(binding) => format!("{binding:?}").to_lowercase(),
         Expr::Get(whole, key) => match &**key {
             Expr::Literal(Value::String(name)) => format!("{}.{name}", operand(whole, expr)),
@@ -16,7 +18,7 @@ pub(super) fn formula(expr: &Expr) -> String {
         },
         Expr::Not(inner) => format!("!{}", operand(inner, expr)),
         Expr::Binary(operator, left, right) => {
-            format!("{} {} {}", operand(left, expr), sign(*operator), operand(right, expr))
+            format!("{} {} {}", operand(left, expr), operator.sign(), operand(right, expr))
         }
         Expr::All(parts) => chain(parts, " && "),
         Expr::Any(parts) => chain(parts, " || "),
@@ -48,20 +50,4 @@ fn operand(part: &Expr, whole: &Expr) -> String {
         _ => 0,
     };
     if looseness(part) >= looseness(whole).max(1) { format!("({})", formula(part)) } else { formula(part) }
-}
-
-fn sign(operator: Operator) -> &'static str {
-    match operator {
-        Operator::Eq => "==",
-        Operator::Ne => "!=",
-        Operator::Lt => "<",
-        Operator::Le => "<=",
-        Operator::Gt => ">",
-        Operator::Ge => ">=",
-        Operator::Add => "+",
-        Operator::Sub => "-",
-        Operator::Mul => "*",
-        Operator::Div => "/",
-        Operator::Rem => "%",
-    }
 }

@@ -7,6 +7,7 @@ use std::{ops::Range, rc::Rc};
 
 use indexmap::IndexMap;
 use serde_json::{Number, Value};
+use slackwater_engine::number;
 
 pub use self::load::{MAX_ALIAS_BYTES, MAX_YAML_DEPTH};
 pub(crate) use self::{
@@ -89,6 +90,21 @@ impl Yaml {
             "true" | "True" | "TRUE" => Some(true.into()),
             "false" | "False" | "FALSE" => Some(false.into()),
             text => number(text).map(Value::Number),
+        }
+    }
+
+    /// The value as a user's data. A number keeps its spelling, and one that JSON would spell in another way is text:
+    /// `0x1f` and `+15550100` are more often names than amounts.
+    pub fn data(&self) -> Value {
+        match (self.content(), self.non_text()) {
+            (Content::List(items), _) => items.iter().map(Self::data).collect(),
+            (Content::Map(entries), _) => {
+                entries.iter().map(|(key, entry)| (key.clone(), entry.value.data())).collect()
+            }
+            (Content::Scalar { text, .. }, Some(Value::Number(_))) => {
+                number::written(text).unwrap_or_else(|| text.as_str().into())
+            }
+            (Content::Scalar { text, .. }, other) => other.unwrap_or_else(|| text.as_str().into()),
         }
     }
 

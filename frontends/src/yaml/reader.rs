@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
 use slackwater_engine::{Millis, limits};
 
-use super::{Content, Entries, Entry, Yaml};
+use super::{Entries, Entry, Yaml};
 use crate::{Diagnostics, Source, Span, hint};
 
 pub(crate) struct Reader<'a> {
@@ -182,23 +181,5 @@ impl Reader<'_> {
             return None;
         }
         Some(duration)
-    }
-
-    /// The value as plain data.
-    pub fn data(&mut self, yaml: &Yaml) -> Value {
-        match yaml.content() {
-            Content::List(items) => items.iter().map(|item| self.data(item)).collect(),
-            Content::Map(entries) => {
-                entries.iter().map(|(key, entry)| (key.clone(), self.data(&entry.value))).collect()
-            }
-            Content::Scalar { text, .. } => {
-                let value = yaml.non_text().unwrap_or_else(|| text.as_str().into());
-                if value.is_f64() && text.ends_with('0') && !text.ends_with(".0") && !text.contains(['e', 'E']) {
-                    let message = format!("`{text}` is the number {value}");
-                    self.warning(yaml.span, "yaml.number", message, "quote it if it is a version or other text");
-                }
-                value
-            }
-        }
     }
 }

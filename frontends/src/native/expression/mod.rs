@@ -5,14 +5,14 @@ mod syntax;
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
-use slackwater_engine::{Binding, Expr, expr::builtin};
+use slackwater_engine::Expr;
 
 pub use self::syntax::MAX_EXPRESSION_DEPTH;
 use self::{
     resolve::Resolver,
     syntax::{OPEN, Segment, segments},
 };
-use super::{Lowering, env::Env, flows::Layout};
+use super::{Lowering, env::Env, flows::Layout, status::Softened};
 use crate::{
     shell::{EnvPart, Hazard, Piece, Script},
     yaml::{Content, Yaml},
@@ -46,28 +46,14 @@ pub(super) struct Names<'n> {
     pub layout: Option<&'n Layout<'n>>,
     /// The head of the body that the expression is in.
     pub home: Option<usize>,
+    pub softened: Softened,
 }
 
 impl Declared {
     /// For an expression that belongs to no node.
     pub fn at(&self, stage: Stage) -> Names<'_> {
-        Names { declared: self, env: &[], stage, layout: None, home: None }
+        Names { declared: self, env: &[], stage, layout: None, home: None, softened: Softened::default() }
     }
-}
-
-/// Whether the author looked at how a node ended, which lets what follows run after a failure.
-pub(super) fn reads_status(expr: &Expr) -> bool {
-    let is_direct = match expr {
-        Expr::Var(binding) => matches!(binding, Binding::Status | Binding::Outcome),
-        Expr::Call(name, _) => builtin(name).is_some_and(|function| function.reads_status()),
-        Expr::Get(whole, key) => match (&**whole, &**key) {
-            (Expr::Var(Binding::Run), Expr::Literal(key)) => key == "failed",
-            (Expr::Get(nodes, _), Expr::Literal(key)) => key == "status" && **nodes == Binding::Nodes.into(),
-            _ => false,
-        },
-        _ => false,
-    };
-    is_direct || expr.parts().into_iter().any(reads_status)
 }
 
 pub(super) fn has_expression(yaml: &Yaml) -> bool {
@@ -86,7 +72,7 @@ impl Lowering<'_> {
     /// Data of any shape, with expressions in its text.
     pub(super) fn value(&mut self, yaml: &Yaml, names: Names) -> Expr {
         match yaml.content() {
-            _ if !has_expression(yaml) => Expr::Literal(self.reader.data(yaml)),
+            _ if !has_expression(yaml) => Expr::Literal(yaml.data()),
             Content::Scalar { .. } => self.template(yaml, names),
             Content::List(items) => Expr::List(items.iter().map(|item| self.value(item, names)).collect()),
             Content::Map(entries) => {

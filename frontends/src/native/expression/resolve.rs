@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
 use slackwater_engine::{
     Binding, Expr,
     expr::{BUILTINS, builtin},
+    value,
 };
 
 use super::{
@@ -43,7 +43,8 @@ impl Tree {
     /// A key that is known before the run.
     fn fixed_key(&self) -> Option<&str> {
         match &self.form {
-            Form::Field(key) | Form::Literal(Value::String(key)) => Some(key),
+            Form::Field(key) => Some(key),
+            Form::Literal(literal) => value::as_text(literal),
             _ => None,
         }
     }
@@ -92,7 +93,11 @@ impl Resolver<'_, '_> {
 
     pub fn parsed(&mut self, parsed: Result<Tree, Fault>) -> Expr {
         match parsed {
-            Ok(tree) => self.resolve(&tree),
+            Ok(tree) => match self.resolve(&tree) {
+                literal @ Expr::Literal(_) => literal,
+                // A result often reads what only some paths make.
+                inner => Expr::Strict { inner: Box::new(inner), required: self.names.stage != Stage::End },
+            },
             Err(fault) => self.error(&fault.range, fault.code, fault.message, fault.hint),
         }
     }
@@ -222,7 +227,7 @@ impl Resolver<'_, '_> {
         }
     }
 
-    /// A field that nothing declares reads as null, so `output.n-1` must not pass for one.
+    /// A field that nothing declares may read as null, so `output.n-1` must not pass for one.
     fn check_hyphen(&mut self, key: &Tree) {
         let Form::Field(name) = &key.form else { return };
         let Some((left, right)) = name.rsplit_once('-') else { return };

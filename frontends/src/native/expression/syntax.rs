@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde_json::Value;
-use slackwater_engine::{Operator, value};
+use slackwater_engine::{Operator, number, value};
 
 /// Operators, brackets and fields inside one another.
 pub const MAX_EXPRESSION_DEPTH: usize = 48;
@@ -182,6 +182,10 @@ impl<'t> Parser<'t> {
             let operand = self.nested(Self::unary)?;
             self.tree(start, Form::Not, vec![operand])
         } else if self.eat("-") {
+            if self.text[self.at..].starts_with(|c: char| c.is_ascii_digit()) {
+                let number = self.number(start)?;
+                return self.tree(start, Form::Literal(number), Vec::new());
+            }
             let parts = vec![self.tree(start, Form::Literal(0.into()), Vec::new())?, self.nested(Self::unary)?];
             self.tree(start, Form::Binary(Operator::Sub), parts)
         } else {
@@ -229,7 +233,7 @@ impl<'t> Parser<'t> {
         } else if self.eat("'") {
             (Form::Literal(self.string()?.into()), Vec::new())
         } else if self.rest().starts_with(|c: char| c.is_ascii_digit()) {
-            (Form::Literal(self.number()?), Vec::new())
+            (Form::Literal(self.number(start)?), Vec::new())
         } else {
             match self.word(false).ok_or_else(|| self.unexpected("a value"))? {
                 "null" => (Form::Literal(Value::Null), Vec::new()),
@@ -278,17 +282,26 @@ impl<'t> Parser<'t> {
         Err(syntax_fault(start..start + 1, "this quote is never closed".into(), "inside text, write a quote as `''`"))
     }
 
-    fn number(&mut self) -> Result<Value, Fault> {
-        let (start, rest) = (self.at, self.rest());
+    /// From its first digit. A minus sign stands between `start` and that, or nothing does.
+    fn number(&mut self, start: usize) -> Result<Value, Fault> {
+        let rest = self.rest();
         let is_sign = |at: usize, c| "+-".contains(c) && rest[..at].ends_with(['e', 'E']);
         let end = rest.char_indices().find(|(at, c)| !(is_word(*c) || *c == '.' || is_sign(*at, *c)));
-        let text = &rest[..end.map_or(rest.len(), |(at, _)| at)];
-        self.at += text.len();
-        let number = value::to_number(&text.into()).map(Value::Number);
+        self.at += end.map_or(rest.len(), |(at, _)| at);
+        let text = &self.text[start..self.at];
+        // Here an exponent is only a short way to write zeros: `1e6` is 1000000.
+        let number = number::written(text).map(|written| match value::to_number(&written).map(Value::Number) {
+            Some(plain) if text.contains(['e', 'E']) && is_written_out(&plain, &written) => plain,
+            _ => written,
+        });
         number.ok_or_else(|| {
             syntax_fault(start..self.at, format!("`{text}` is not a number"), "text goes in single quotes")
         })
     }
+}
+
+fn is_written_out(plain: &Value, written: &Value) -> bool {
+    value::equal(plain, written) && !plain.to_string().contains('e')
 }
 
 fn syntax_fault(range: Range<usize>, message: String, hint: &'static str) -> Fault {

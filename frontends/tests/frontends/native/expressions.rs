@@ -31,7 +31,7 @@ fn operators_bind_as_documented() {
     check("!params.n == false", true);
     check("0 || ''", false);
     check("false ? 1 : params.n >= 5 ? 2 : 3", 2);
-    check("'3' == 3", false);
+    check("'3' == 3", true);
 }
 
 #[test]

@@ -33,7 +33,6 @@ fn yaml() {
     check_node("run: a, <<: 5", &["yaml.merge 5"]);
     check_node("step: noop, config: {{ x }}", &["yaml.key { x } => `${{ … }}`"]);
     check("nodes:\n  a:\n    run: a\n    if: ! failure()", &["yaml.tag ! failure() => starts with `!`"]);
-    check_node("step: noop, config: [3.9, 3.10, 3.0, '3.10']", &["yaml.number 3.10 => quote it"]);
 }
 
 #[test]
@@ -160,8 +159,8 @@ fn calls() {
     check(&call("call: lib/child.yml, with: { cuont: 2 }"), &["param.unknown cuont => `count`"]);
     check(&call("call: lib/child.yml, with: { count: two }"), &["param.type two"]);
     check("nodes: { a: { call: b.dot } }\n--- b.dot\ndigraph {}", &["call.format b.dot"]);
-    let ignored = call("call: lib/child.yml") + "\ntimeout: 1h\nscopes: { own: { checkpoints: false } }";
-    check(&ignored, &["call.ignored timeout", "call.ignored own"]);
+    let ignored = call("call: lib/child.yml") + "\ncleanup_grace: 1h\nscopes: { own: { checkpoints: false } }";
+    check(&ignored, &["call.ignored cleanup_grace", "call.ignored checkpoints"]);
     assert_eq!(lower(&ignored).diagnostics[0].file, "lib/child.yml");
 }
 

@@ -1,0 +1,90 @@
+//! What a firing's routes would see if it were on record with some outcome, which it is not yet, or not at all.
+
+use serde_json::Value;
+
+use super::scene::Scene;
+use crate::{
+    Binding, FiringId, Outcome,
+    expr::{Environment, Found, Table},
+    state::{NodeRecord, Run},
+};
+
+pub(super) struct Supposition<'a> {
+    scene: Scene<'a>,
+    /// The node's name, and what a clone adds to it.
+    name: &'a str,
+    suffix: &'a str,
+    record: NodeRecord,
+    /// How the firing really ended, if that is on record.
+    real: Option<&'a Outcome>,
+}
+
+impl Run {
+    pub(super) fn supposing<'a>(&'a self, id: FiringId, success: &'a Outcome) -> Supposition<'a> {
+        let firing = &self.firings[&id];
+        let frame = &self.frames[&firing.frame];
+        Supposition {
+            scene: self.scene(id).after(success, false),
+            name: &self.plans[&frame.lineage.plan].node(frame.flow, firing.node).name,
+            suffix: &frame.lineage.suffix,
+            record: NodeRecord {
+                status: success.status,
+                output: success.output.clone(),
+                generation: firing.generation,
+                attempts: firing.attempt,
+            },
+            real: None,
+        }
+    }
+}
+
+impl<'a> Supposition<'a> {
+    pub fn instead_of(self, real: &'a Outcome) -> Self {
+        Self { real: Some(real), ..self }
+    }
+}
+
+impl Environment for Supposition<'_> {
+    fn find(&self, binding: Binding) -> Found<'_> {
+        match binding {
+            Binding::Nodes => Found::Table(self),
+            Binding::Run if self.real.is_some_and(|real| real.status.is_failure_like()) => {
+                let mut run = self.scene.find(binding).value().into_owned();
+                run["failed"] = false.into();
+                Found::Made(run)
+            }
+            _ => self.scene.find(binding),
+        }
+    }
+
+    fn is_exact(&self) -> bool {
+        self.scene.is_exact()
+    }
+
+    fn is_incomplete(&self) -> bool {
+        self.real.is_some() || self.scene.is_incomplete()
+    }
+}
+
+/// The records of `nodes`.
+impl Table for Supposition<'_> {
+    fn field(&self, name: &str) -> Found<'_> {
+        match name.strip_prefix(self.name) {
+            Some(rest) if rest.is_empty() || rest == self.suffix => Found::Table(&self.record),
+            _ => self.scene.find(Binding::Nodes).get(&name.into()),
+        }
+    }
+
+    fn whole(&self) -> Value {
+        let mut nodes = self.scene.find(Binding::Nodes).value().into_owned();
+        nodes[[self.name, self.suffix].concat()] = self.record.whole();
+        nodes
+    }
+
+    fn names(&self) -> Vec<&str> {
+        match self.scene.find(Binding::Nodes) {
+            Found::Table(nodes) => nodes.names(),
+            _ => Vec::new(),
+        }
+    }
+}

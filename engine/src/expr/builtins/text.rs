@@ -1,0 +1,117 @@
+//! The functions that make text, or values out of it.
+
+use std::{borrow::Cow, io};
+
+use serde_json::Value;
+
+use super::{Args, Context, bounded, list, within_limit};
+use crate::{
+    expr::{eval::describe, loose, meter::footprint_of_json},
+    json, limits,
+    value::{self, TooLarge, to_text},
+};
+
+pub(super) fn from_json(args: &Args<'_>, context: &Context) -> Result<Value, String> {
+    if args[0].is_null() {
+        return Ok(Value::Null);
+    }
+    let text = to_text(&args[0]);
+    context.meter.has_room(footprint_of_json(&text))?;
+    let value = if context.is_exact { json::from_str(&text) } else { serde_json::from_str(&text) };
+    value.map_err(|error| format!("the text is not JSON: {error}"))
+}
+
+/// Indentation can make the text many times the value's size, so it is written into a bounded space first.
+pub(super) fn to_pretty_json(args: &Args<'_>) -> Result<Value, String> {
+    struct Space(usize);
+    impl io::Write for Space {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::WriteZero)?;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    serde_json::to_writer_pretty(Space(limits::VALUE_BYTES), &*args[0]).map_err(|_| TooLarge::Size.to_string())?;
+    Ok(json::to_string_pretty(&args[0]).into())
+}
+
+/// Empty text has no parts, and a final separator ends the last part instead of starting another.
+pub(super) fn split(args: &Args<'_>, context: &Context) -> Result<Value, String> {
+    let separator = to_text(&args[1]);
+    if separator.is_empty() {
+        return Err("the separator is empty".into());
+    }
+    bounded(to_text(&args[0]).split_terminator(&*separator).map(Value::from), context)
+}
+
+pub(super) fn join(args: &Args<'_>) -> Result<Value, String> {
+    let items = list(&args[0])?;
+    let separator = args.get(1).map_or(",".into(), |separator| to_text(separator));
+    within_limit(items.len().saturating_mul(separator.len()))?;
+    Ok(items.iter().map(to_text).collect::<Vec<_>>().join(&separator).into())
+}
+
+/// Anything but a list stands for itself, and a separator that is no scalar is a comma.
+pub(super) fn loose_join(args: &Args<'_>) -> Result<Value, String> {
+    let separator = args.get(1).filter(|separator| !separator.is_array() && !separator.is_object());
+    let separator = separator.map_or(",".into(), |separator| loose::to_text(separator));
+    match &*args[0] {
+        Value::Array(items) => {
+            within_limit(items.len().saturating_mul(separator.len()))?;
+            Ok(items.iter().map(loose::to_text).collect::<Vec<_>>().join(&separator).into())
+        }
+        Value::Object(_) => Ok("".into()),
+        other => Ok(loose::to_text(other).into()),
+    }
+}
+
+pub(super) fn replace(args: &Args<'_>) -> Result<Value, String> {
+    let (text, old, new) = (to_text(&args[0]), to_text(&args[1]), to_text(&args[2]));
+    if old.is_empty() {
+        return Err("the text to replace is empty".into());
+    }
+    within_limit(text.matches(&*old).count().saturating_mul(new.len()))?;
+    Ok(text.replace(&*old, &new).into())
+}
+
+/// `{0}` is the first argument after the template; `{{` and `}}` are braces.
+pub(super) fn format(args: &Args<'_>, to_text: fn(&Value) -> Cow<'_, str>) -> Result<Value, String> {
+    let template = to_text(&args[0]);
+    let (mut text, mut rest) = (String::new(), &*template);
+    while let Some(brace) = rest.find(['{', '}']) {
+        text.push_str(&rest[..brace]);
+        rest = &rest[brace..];
+        if rest.starts_with("{{") || rest.starts_with("}}") {
+            text.push_str(&rest[..1]);
+            rest = &rest[2..];
+            continue;
+        }
+        let (position, after) =
+            rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).ok_or("a brace is unmatched")?;
+        let argument = position.parse::<usize>().ok().and_then(|position| args[1..].get(position));
+        text.push_str(&to_text(argument.ok_or_else(|| format!("there is no argument for {{{position}}}"))?));
+        within_limit(text.len())?;
+        rest = after;
+    }
+    Ok((text + rest).into())
+}
+
+pub(super) fn abridge(args: &Args<'_>) -> Result<Value, String> {
+    fn shorten(value: &Value, bytes: usize) -> Value {
+        match value {
+            Value::String(text) if text.len() > bytes && value::as_text(value).is_some() => {
+                let (head, tail) =
+                    (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+                format!("{}…{}", &text[..head], &text[tail..]).into()
+            }
+            Value::Array(items) => items.iter().map(|item| shorten(item, bytes)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), shorten(field, bytes))).collect(),
+            other => other.clone(),
+        }
+    }
+    let bytes = args[1].as_u64().ok_or_else(|| format!("expected a whole number, not {}", describe(&args[1])))?;
+    Ok(shorten(&args[0], usize::try_from(bytes).unwrap_or(usize::MAX)))
+}
