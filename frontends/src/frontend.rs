@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use slackwater_engine::{Graph, graph::Action};
+use slackwater_engine::{Graph, graph::Action, json, value};
 
 use crate::{
     Diagnostic, Diagnostics, Files, Source,
@@ -76,10 +76,10 @@ impl Input {
     /// What typed text means for an input with this default. `None` if it had to be JSON, and is not.
     pub fn read(text: &str, default: &Value) -> Option<Value> {
         match default {
-            Value::String(_) | Value::Null => Some(text.into()),
+            _ if default.is_null() || value::as_text(default).is_some() => Some(text.into()),
             // PowerShell and Python write `True`.
             Value::Bool(_) => serde_json::from_str(&text.to_lowercase()).ok(),
-            _ => serde_json::from_str(text).ok(),
+            _ => json::from_str(text).ok(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Map, Value};
-use slackwater::{Project, frontends::github::Occasion, github::describe_repository};
+use slackwater::{Project, engine::json, frontends::github::Occasion, github::describe_repository};
 
 use super::{args::key_and_value, exit::Failure, words::why_unread};
 
@@ -55,5 +55,5 @@ impl ActionsArgs {
 fn read_payload(path: &Path) -> Result<Map<String, Value>, Failure> {
     let unusable = |cause: String| Failure::refused(format!("the payload {}: {cause}", path.display()));
     let text = std::fs::read_to_string(path).map_err(|error| unusable(why_unread(&error)))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unusable(error.to_string()))
+    json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unusable(error.to_string()))
 }

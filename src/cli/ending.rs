@@ -6,7 +6,7 @@ use console::style;
 use slackwater::{
     Slackwater,
     api::Summary,
-    engine::{Fact, FinishedFiring, RunId, RunStatus},
+    engine::{Fact, FinishedFiring, RunId, RunStatus, json},
     printable,
 };
 
@@ -70,7 +70,10 @@ pub async fn report(slackwater: &Slackwater, summary: &Summary, tally: &Tally) -
         say(format_args!("Models: {spent}"));
     }
     if !summary.result.is_null() {
-        say(format_args!("Result: {}", console::truncate_str(&printable(&summary.result.to_string()), 2000, "…")));
+        say(format_args!(
+            "Result: {}",
+            console::truncate_str(&printable(&json::to_string(&summary.result)), 2000, "…")
+        ));
     }
     let failed: Vec<&str> = tally.first_failed.iter().map(String::as_str).collect();
     let blamed = summary.error.as_ref().and_then(|error| error.node.as_deref());

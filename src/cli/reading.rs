@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 use slackwater::{
     api::{RunEvent, RunObject},
-    engine::{Fact, RunId, value},
+    engine::{Fact, RunId, json, value},
     executors::workspace,
     printable,
     store::port::RunFilter,
@@ -25,8 +25,7 @@ use super::{
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout());
-    serde_json::to_writer(&mut out, value)?;
-    writeln!(out)?;
+    writeln!(out, "{}", json::show_spellings(&serde_json::to_string(value)?))?;
     out.flush()
 }
 

@@ -3,7 +3,7 @@
 use slackwater::{
     Project,
     api::{ApiError, Control, ForkRequest, Name, RetryRequest, StartRequest, WorkflowStart},
-    engine::{RunId, limits::VALUE_DEPTH},
+    engine::{RunId, json, limits::VALUE_DEPTH},
     frontends::{Input, Launch},
     github,
 };
@@ -80,7 +80,7 @@ pub fn or_stdin(value: String) -> Result<String, Failure> {
 
 pub async fn signal(run: &RunId, name: String, payload: Option<String>, args: FollowArgs) -> Result<Exit, Failure> {
     let payload = payload.map_or(Ok("null".into()), or_stdin)?;
-    let payload = serde_json::from_str(&payload).map_err(|error| {
+    let payload = json::from_str(&payload).map_err(|error| {
         // The parser gives up at 128 levels, and has no category for that.
         if error.to_string().starts_with("recursion limit") {
             return Failure::refused(format!("the payload is nested deeper than the limit of {VALUE_DEPTH}"));

@@ -14,7 +14,7 @@ use slackwater_api::{
     Api, ApiError, Artifact, Control, ErrorKind, EventPage, ForkRequest, MAX_REQUEST_BYTES, RetryRequest, RunObject,
     StartRequest, Started, Summary, Verification, WorkspaceView,
 };
-use slackwater_engine::{Graph, Hold, RunId};
+use slackwater_engine::{Graph, Hold, RunId, json};
 use slackwater_store::{
     BlobId, Blobs, ChunkPage, Clock, StoreError, SystemClock,
     port::{Listing, RunFilter},
@@ -120,7 +120,9 @@ impl Remote {
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder, repeat: Repeat) -> Result<T, ApiError> {
         let body = self.send(request, repeat).await?;
-        let mut reader = serde_json::Deserializer::from_slice(&body);
+        let text = String::from_utf8_lossy(&body);
+        let text = json::keep_spellings(&text);
+        let mut reader = serde_json::Deserializer::from_str(&text);
         // A graph nests deeper than serde's default allows.
         reader.disable_recursion_limit();
         T::deserialize(&mut reader).map_err(|error| {

@@ -1,11 +1,15 @@
 //! Reads the parts of a request, and refuses a malformed one in the same form as any other error.
 
+use std::borrow::Cow;
+
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
     http::request::Parts,
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use slackwater_engine::{json, number};
 
 use crate::ApiError;
 
@@ -51,12 +55,40 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
         let Raw(bytes) = Raw::from_request(request, state).await?;
-        let text = str::from_utf8(&bytes).map_err(|_| malformed("the body is not JSON: it must be UTF-8 text"))?;
-        let json = text.trim_start_matches('\u{feff}');
-        let mut reader = serde_json::Deserializer::from_str(if json.is_empty() { "{}" } else { json });
-        let body = serde_path_to_error::deserialize(&mut reader).map_err(misfit)?;
-        reader.end().map(|()| Self(body)).map_err(not_json)
+        let text = json_text(&bytes)?;
+        // Every field's type is checked on the text as it came, where a number is a number however it is spelled.
+        let body = parse(text)?;
+        let Cow::Owned(exact) = json::keep_spellings(text) else { return Ok(Self(body)) };
+        let mut fields: Map<String, Value> = parse(&exact)?;
+        // Users' data is a signal's `payload`, or lies deeper. Any other number here is a setting, such as `max_cost`.
+        for (_, field) in fields.iter_mut().filter(|(name, field)| *name != "payload" && number::is_number(field)) {
+            *field = number::rounded(field);
+        }
+        serde_path_to_error::deserialize(Value::Object(fields)).map(Self).map_err(misfit)
     }
+}
+
+/// A JSON body that is a user's data as a whole.
+pub(super) struct Payload(pub Value);
+
+impl<S: Send + Sync> FromRequest<S> for Payload {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        let Raw(bytes) = Raw::from_request(request, state).await?;
+        json::from_str(json_text(&bytes)?).map(Self).map_err(not_json)
+    }
+}
+
+fn json_text(body: &[u8]) -> Result<&str, ApiError> {
+    let text = str::from_utf8(body).map_err(|_| malformed("the body is not JSON: it must be UTF-8 text"))?;
+    Ok(Some(text.trim_start_matches('\u{feff}')).filter(|text| !text.is_empty()).unwrap_or("{}"))
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let body = serde_path_to_error::deserialize(&mut reader).map_err(misfit)?;
+    reader.end().map(|()| body).map_err(not_json)
 }
 
 fn not_json(error: serde_json::Error) -> ApiError {

@@ -8,6 +8,7 @@ mod openapi;
 mod rate;
 mod route;
 mod routes;
+mod spellings;
 mod waiting;
 
 use std::{net::IpAddr, sync::Arc};
@@ -74,6 +75,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
     (routes::all().into_iter().fold(console::pages(), add))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::map_response(spellings::show))
         .layer(middleware::from_fn_with_state(front.clone(), shield))
         .with_state(front)
 }

@@ -14,7 +14,7 @@ use crate::{
     Triggers, Webhook, WithSecret,
     http::{
         Shared,
-        extract::{Body, Path, Raw},
+        extract::{Body, Path, Payload, Raw},
     },
     service::Receipt,
 };
@@ -107,6 +107,6 @@ async fn create_callback(
     Ok((StatusCode::CREATED, Json(api.create_callback(&run, new).await?)))
 }
 
-async fn call_back(State(front): Shared, Path((run, secret)): Path<(RunId, String)>, Body(body): Body<Value>) -> Done {
+async fn call_back(State(front): Shared, Path((run, secret)): Path<(RunId, String)>, Payload(body): Payload) -> Done {
     front.service.call_back(&run, &secret, body).await.map(done)
 }

@@ -4,7 +4,7 @@ use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use slackwater_engine::RunId;
+use slackwater_engine::{RunId, json};
 use slackwater_frontends::github;
 use slackwater_store::{BlobId, port::Expect};
 
@@ -65,8 +65,9 @@ impl Delivery {
 fn payload(body: &[u8]) -> Result<Value, ApiError> {
     let field = body.starts_with(b"payload=").then(|| form_urlencoded::parse(body).next()).flatten();
     let json = field.as_ref().map_or(body, |(_, json)| json.as_bytes());
-    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
-        .map_err(|error| ApiError::invalid("request.invalid", format!("the delivery is not JSON: {error}")))
+    let invalid = |cause: String| ApiError::invalid("request.invalid", format!("the delivery is not JSON: {cause}"));
+    let text = str::from_utf8(json).map_err(|error| invalid(error.to_string()))?;
+    json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| invalid(error.to_string()))
 }
 
 /// An Actions workflow starts only if its `on:` takes the event. One in another format is left as it is.
