@@ -3,6 +3,7 @@
 // For the table of examples in `expressions`.
 #![recursion_limit = "256"]
 
+mod bounds;
 mod calls;
 mod driver;
 mod expressions;

@@ -40,6 +40,12 @@ impl Driver {
         driver
     }
 
+    pub fn begin(start: Start) -> Self {
+        let mut driver = Self::default();
+        driver.post(Event::Started(Box::new(start)));
+        driver
+    }
+
     pub fn with_actor(start: Start, actor: Actor) -> Self {
         let mut driver = Self { actor: Some(actor), ..Self::default() };
         driver.post(Event::Started(Box::new(start)));

@@ -18,15 +18,20 @@ export function showStarted({ id }) {
   else notice({ message: `Started run ${id}.` });
 }
 
+/** Reads JSON to send on, with each number as it was typed. */
 export function parse(name, text) {
+  const wouldChange = (token) => !token.startsWith('"') && String(Number(token)) !== token;
+  const changing = text.match(/"(?:\\.|[^"\\])*"|-?\d[\d.eE+-]*/g)?.find(wouldChange);
+  if (changing && !JSON.rawJSON) throw new Error(`This browser would change the number ${changing} in ${name}.`);
+  const asTyped = (_, value, context) => (changing && typeof value === "number" ? JSON.rawJSON(context.source) : value);
   try {
-    return JSON.parse(text);
+    return JSON.parse(text, asTyped);
   } catch {
     throw new Error(`${name} must be JSON.`);
   }
 }
 
-/** A control that suits the default's type, and a function that gives its value. */
+/** A control that suits the default's type, and a function that gives its value, unless that is still the default. */
 function input(name, usual) {
   if (typeof usual === "boolean") {
     const box = h("input", { type: "checkbox", name, checked: usual });
@@ -35,7 +40,7 @@ function input(name, usual) {
   const isText = typeof usual === "string" || usual === null;
   const text = isText ? usual ?? "" : JSON.stringify(usual);
   const control = text.includes("\n") ? h("textarea", { name, rows: 4 }, text) : h("input", { name, value: text });
-  return [field(name, control), () => (control.value === text ? usual : isText ? control.value : parse(name, control.value))];
+  return [field(name, control), () => (control.value === text ? undefined : isText ? control.value : parse(name, control.value))];
 }
 
 /** For a format that does not declare its inputs. */

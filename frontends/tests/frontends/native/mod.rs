@@ -3,9 +3,11 @@
 mod behaviour;
 mod docs;
 mod expressions;
+mod failures;
 mod faults;
 mod limits;
 mod schema;
+mod strictness;
 
 use slackwater_engine::Graph;
 use slackwater_frontends::{Launch, Lowered};

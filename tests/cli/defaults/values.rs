@@ -1,1 +1,0 @@
-//! In native workflows, failures carry and values arrive as they were written.
