@@ -24,6 +24,15 @@ pub struct Reply {
     /// Signed reasoning, which only the same model can take back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub thoughts: Vec<Value>,
+    /// Names the system prompt and the tools that its thoughts are bound to, for a model that binds them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<String>,
+    /// What OpenAI's Responses called its text, such as `final_answer`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    /// What the model said on its way to that text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub commentary: String,
     /// It ended at the limit of output tokens.
     #[serde(default)]
     pub truncated: bool,

@@ -5,7 +5,9 @@ mod models;
 mod outside;
 mod pipelines;
 mod places;
+mod protocols;
 pub mod provider;
+mod rules;
 mod tools;
 pub mod wire;
 #[cfg(feature = "aws")]
@@ -54,17 +56,20 @@ impl Lab {
     }
 
     fn settings(&self) -> impl Iterator<Item = (String, String)> {
-        [("ANTHROPIC", ""), ("OPENAI", "/v1"), ("GEMINI", "")].into_iter().flat_map(|(name, path)| {
+        let keyed = [("ANTHROPIC", ""), ("OPENAI", "/v1"), ("GEMINI", "")].into_iter().flat_map(|(name, path)| {
             let url = format!("{}{path}", self.provider.url);
             [(format!("{name}_BASE_URL"), url), (format!("{name}_API_KEY"), KEY.to_owned())]
-        })
+        });
+        keyed.chain([("AWS_ENDPOINT_URL_BEDROCK_RUNTIME".to_owned(), self.provider.url.clone())])
     }
 
     pub fn command(&self, words: &str) -> Command {
         let mut command = self.desk.command(words);
-        for name in ["GOOGLE_API_KEY", "OPENROUTER_API_KEY", "SLACKWATER_MODELS"] {
+        for name in ["GOOGLE_API_KEY", "OPENROUTER_API_KEY", "SLACKWATER_MODELS", "AWS_BEARER_TOKEN_BEDROCK"] {
             command.env_remove(name);
         }
+        let aws = [("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test"), ("AWS_REGION", "us-east-1")];
+        command.envs(aws).env("AWS_EC2_METADATA_DISABLED", "true");
         command.envs(self.settings()).env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         command
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{provider::*, wire::Ending, *};
 use crate::desk::steps;
 
-fn of_each_format(test: impl Fn(&str) + Sync) {
+pub(super) fn of_each_format(test: impl Fn(&str) + Sync) {
     let test = &test;
     std::thread::scope(|scope| MODELS.into_iter().for_each(|model| drop(scope.spawn(move || test(model)))));
 }
@@ -20,15 +20,30 @@ fn each_format_carries_a_tool_call_and_its_usage() {
         let ran = lab.run_node(&format!("agent: {{ text: Work it out, reasoning_effort: high, {model} }}")).exits(0);
         let (run, requests) = (ran.says("It is 42.").never_says(KEY).json(), lab.provider.requests());
         assert_eq!((requests.len(), &run["steps"][0]["output"]["text"]), (2, &json!("It is 42.")));
-        assert_has(&requests[0].head, &[KEY]);
+        assert_has(
+            &requests[0].head,
+            &[if model.contains("bedrock") { "/us-east-1/bedrock/aws4_request" } else { KEY }],
+        );
         assert_has(&requests[1].body, &["Work it out", "Let me see.", r"42\n", "w.yml"]);
         let (cost, own) = match model {
-            "model: sonnet" => (2 * (600 * 3 + 120 + 1500), &["signed-thought", "cache_control", "thinking"][..]),
-            "model: gpt-5.4" => (2 * (1500 + 100 + 1500), &["prompt_cache_key", r#""effort":"high""#][..]),
-            "model: gemini-flash" => {
-                (2 * (300 + 20 + 300), &[r#"}},"thoughtSignature":"c2lnbmVk""#, "thinkingConfig"][..])
+            "model: sonnet" => (2 * (1200 + 40 + 1000), &["signed-thought", "cache_control", "thinking"][..]),
+            "model: gpt-5.4" => (
+                2 * (1500 + 100 + 1500),
+                &[
+                    "prompt_cache_key",
+                    r#""effort":"high""#,
+                    r#""strict":false"#,
+                    r#""phase":"commentary""#,
+                    "sealed-thought",
+                ][..],
+            ),
+            "model: sonnet, provider: bedrock" => {
+                (2 * (1200 + 40 + 1000), &["signed-thought", "cachePoint", r#""effort":"high""#][..])
             }
-            _ => (0, &[r#""model":"own""#, r#""reasoning_effort":"high""#][..]),
+            "model: gemini-flash" => {
+                (2 * (450 + 30 + 375), &[r#"}},"thoughtSignature":"c2lnbmVk""#, "thinkingConfig"][..])
+            }
+            _ => (0, &[r#""model":"own""#, r#""reasoning_effort":"high""#, r#""reasoning_content":"Hm, hm.""#][..]),
         };
         assert_has(&requests[1].body, own);
         let usage = json!({"input_tokens": 1200, "output_tokens": 200, "cache_read_tokens": 800,
@@ -163,7 +178,7 @@ fn a_reply_that_misses_its_schema_is_repaired_a_few_times() {
 fn the_cost_limit_stops_the_run_with_no_further_call() {
     let lab = Lab::new((0..9).map(|turn| shell(&format!("echo {turn}"))));
     let run = Ran::of(lab.node("agent: Go").args(["--max-cost", "0.005"])).exits(1).json();
-    assert_eq!((&run["error"]["code"], &run["usage"]["cost_micros"]), (&json!("run.max_cost"), &json!(6840)));
-    assert_eq!(lab.provider.requests().len(), 2);
+    assert_eq!((&run["error"]["code"], &run["usage"]["cost_micros"]), (&json!("run.max_cost"), &json!(6720)));
+    assert_eq!(lab.provider.requests().len(), 3);
     lab.run("run w.yml --max-cost 0").exits(2).says("above 0");
 }

@@ -19,10 +19,30 @@ fn python(script: &str) -> [String; 2] {
 #[test]
 #[ignore = "needs the official SDKs"]
 fn the_official_sdks_read_the_scripted_provider() {
-    let lab = Lab::new(vec![Turn::Reply(reply("Hello", &[("add", r#"{"a": 1}"#.into())], Ending::Done)); 4]);
+    let lab = Lab::new(vec![Turn::Reply(reply("Hello", &[("add", r#"{"a": 1}"#.into())], Ending::Done)); 5]);
     let [python, script] = python("providers.py");
     let ran = Ran::of(lab.desk.program(python).args([&script, &lab.provider.url]).env("NO_PROXY", "127.0.0.1"));
-    assert_eq!(ran.exits(0).json(), json!(vec![json!(["Hello", "add", {"a": 1}, 400, 100]); 4]));
+    assert_eq!(ran.exits(0).json(), json!(vec![json!(["Hello", "add", {"a": 1}, 400, 100]); 5]));
+}
+
+#[test]
+#[ignore = "needs the official SDKs"]
+fn requests_fit_the_models_of_the_official_sdks() {
+    let mut requests = Vec::new();
+    for model in MODELS {
+        let lab = Lab::new([shell("true"), say("Done.")]);
+        lab.run_node(&format!("agent: {{ text: Go, reasoning_effort: high, max_tokens: 9000, {model} }}")).exits(0);
+        requests.extend([lab, super::protocols::run_the_example(model)].iter().flat_map(|it| it.provider.requests()));
+    }
+    let pair = |request: &Request| json!([request.head.split(' ').nth(1), request.body.parse::<Value>().unwrap()]);
+    let mut requests: Vec<_> = requests.iter().map(pair).collect();
+    requests.push(json!(["/v1/messages", {"model": "m", "max_tokens": 1, "stream": true, "messages": [], "typo": 1}]));
+    let desk = Desk::embedded();
+    std::fs::write(desk.scratch("requests"), json!(requests).to_string()).unwrap();
+    let [python, script] = python("check_requests.py");
+    let ran = Ran::of(desk.program(python).arg(script).stdin(std::fs::File::open(desk.scratch("requests")).unwrap()));
+    let misfits = ran.exits(0).json();
+    assert!(misfits.as_array().unwrap().len() == 1 && misfits.to_string().contains("typo"), "{misfits:#}");
 }
 
 #[test]
@@ -157,9 +177,9 @@ fn a_real_model_answers_a_prompt() {
 #[test]
 fn the_cli_backend_tells_each_agent_its_model_in_that_agents_way() {
     for (program, attributes, told) in [
-        ("claude-code-acp", "model=sonnet", "[] [claude-sonnet-4-6]"),
+        ("claude-code-acp", "model=sonnet", "[] [claude-sonnet-5-5]"),
         ("codex-acp", r#"model="openai/gpt-new; x""#, "[-c model=gpt-new; x] []"),
-        ("gemini", r#"model="gemini-flash""#, "[--acp --model=gemini-3-flash-preview] []"),
+        ("gemini", r#"model="gemini-flash""#, "[--acp --model=gemini-3.8-flash] []"),
         ("gemini", "model=sonnet, provider=google", "[--acp] []"),
     ] {
         let lab = Lab::new([]);

@@ -112,7 +112,7 @@ fn settings_give_a_model_its_fallbacks_once_it_stays_unavailable() {
     let lab = Lab::new(vec![Turn::Error(529, "retry-after: 0\r\n", "overloaded"); 5].into_iter().chain([say("Hi.")]));
     lab.desk.write("workflow.toml", "workflow.graph = 'p.dot'\nrun.model.fallbacks.sonnet = ['gemini-flash']");
     let run = run(&lab, "a [prompt=A, model=sonnet]; start -> a -> exit").exits(0).json();
-    assert_eq!(run["steps"][1]["output"]["model"], "gemini/gemini-3-flash-preview");
+    assert_eq!(run["steps"][1]["output"]["model"], "gemini/gemini-3.8-flash");
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_prompt_hook_and_an_agent_hook_judge() {
     let no = say(r#"{"ok": false, "reason": "too risky"}"#);
     let lab = Lab::new([shell("touch no"), no.clone(), say("Done.")]);
     let run = run_with_hooks(&lab, r#"{ event = "pre_tool_use", prompt = "Safe?", model = "haiku" }"#).exits(0).json();
-    assert_has(&lab.provider.bodies()[1], &["Safe?", "touch no", "claude-haiku-4-5"]);
+    assert_has(&lab.provider.bodies()[1], &["Safe?", "touch no", "claude-haiku-5-5"]);
     assert_has(&lab.provider.bodies()[2], &["too risky"]);
     assert_eq!((lab.diff().as_str(), &run["usage"]["output_tokens"]), ("", &json!(300)));
 

@@ -1,4 +1,6 @@
 //! A model provider that follows a script, in the wire format that each request's path asks for.
+//!
+//! A request that breaks one of the provider's [`rules`] gets a 400, and takes no turn of the script.
 
 use std::{
     collections::VecDeque,
@@ -11,7 +13,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::wire::{self, Ending, Reply};
+use super::{
+    rules,
+    wire::{self, Ending, Reply},
+};
 use crate::desk::eventually;
 
 #[derive(Clone)]
@@ -21,6 +26,8 @@ pub enum Turn {
     Broken(Reply),
     /// The status, more header lines, and the error's message.
     Error(u16, &'static str, &'static str),
+    /// The status and the whole body, or with 200 the events of a stream.
+    Raw(u16, Value),
     /// Answers nothing until the caller hangs up.
     Hang,
 }
@@ -87,23 +94,40 @@ fn serve(mut stream: TcpStream, script: &Mutex<VecDeque<Turn>>, log: &Mutex<Vec<
     while reader.read_line(&mut head)? > 2 {}
     let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let body = io::read_to_string(reader.by_ref().take(length.unwrap_or(0)))?;
+    let path = head.split(' ').nth(1).unwrap_or_default();
+    let request: Value = serde_json::from_str(&body).unwrap_or_default();
     let (turn, number) = {
         let mut log = log.lock().unwrap();
         log.push(Request { head: head.clone(), body, at: Instant::now() });
-        (script.lock().unwrap().pop_front().unwrap_or(Turn::Error(400, "", "the script is over")), log.len())
+        let turn = match rules::check(path, &head, &request) {
+            Err(broken) => Turn::Error(400, "", broken),
+            Ok(()) => script.lock().unwrap().pop_front().unwrap_or(Turn::Error(400, "", "the script is over")),
+        };
+        (turn, log.len())
     };
-    let events = |reply| wire::events(head.lines().next().unwrap(), reply, number);
-    let (status, headers, body) = match &turn {
+    let json = "application/json";
+    let (status, headers, media_type, body) = match &turn {
         Turn::Hang => return reader.read(&mut [0]).map(drop),
         Turn::Error(status, headers, message) => {
-            let error = json!({"type": "error", "error": {"type": "api_error", "code": status, "message": message}});
-            (*status, format!("{headers}content-type: application/json"), error.to_string())
+            let error = json!({"type": "api_error", "code": status, "message": message});
+            let body = json!({"type": "error", "error": error, "message": message});
+            (*status, *headers, json, body.to_string().into_bytes())
         }
-        Turn::Reply(reply) => (200, "content-type: text/event-stream".into(), events(reply).concat()),
-        Turn::Broken(reply) => {
-            let events = events(reply);
-            (200, "content-type: text/event-stream".into(), events[..events.len() - 1].concat())
+        Turn::Raw(200, Value::Array(events)) => {
+            let frame = |event: &Value| match (event.as_str(), event["type"].as_str()) {
+                (Some(text), _) => format!("data: {text}\n\n"),
+                (_, Some(name)) => format!("event: {name}\ndata: {event}\n\n"),
+                _ => format!("data: {event}\n\n"),
+            };
+            (200, "", "text/event-stream", events.iter().map(frame).collect::<String>().into_bytes())
+        }
+        Turn::Raw(status, body) => (*status, "", json, body.to_string().into_bytes()),
+        Turn::Reply(reply) | Turn::Broken(reply) => {
+            let (media_type, mut events) = wire::events(path, &request, reply, number);
+            events.truncate(events.len() - usize::from(matches!(turn, Turn::Broken(_))));
+            (200, "", media_type, events.concat())
         }
     };
-    write!(stream, "HTTP/1.1 {status} Scripted\r\n{headers}\r\nconnection: close\r\n\r\n{body}")
+    write!(stream, "HTTP/1.1 {status} Scripted\r\n{headers}content-type: {media_type}\r\nconnection: close\r\n\r\n")?;
+    stream.write_all(&body)
 }

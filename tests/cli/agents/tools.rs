@@ -63,7 +63,7 @@ fn a_sub_agent_has_its_own_conversation_and_cannot_ask() {
 
 #[test]
 fn a_long_conversation_is_summed_up_ahead_of_time_or_when_it_is_refused() {
-    let small = "models.claude-sonnet-4-6 = { provider = 'anthropic', context = 1200 }";
+    let small = "models.claude-sonnet-5-5 = { provider = 'anthropic', context = 1200 }";
     for (catalogue, refusal) in [(small, None), ("", Some(Turn::Error(400, "", "prompt is too long")))] {
         let turns = [shell("echo first"), shell("echo second")].into_iter().chain(refusal);
         let lab = Lab::new(turns.chain([say("My notes."), say("Done.")]));

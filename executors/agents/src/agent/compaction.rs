@@ -59,8 +59,8 @@ impl Agent<'_> {
         let summary = format!("Your task:\n{}\n\nYour notes on the conversation so far:\n{notes}", self.task);
         let mut kept = vec![Message::User(session.worker.mask(&summary))];
         kept.extend(recent.iter().map(|message| match message {
-            // Its count was of the conversation as it was.
-            Message::Reply(reply) => Message::Reply(Reply { tokens: 0, ..reply.clone() }),
+            // Its count was of the conversation as it was, and its thoughts were bound to that.
+            Message::Reply(reply) => Message::Reply(Reply { tokens: 0, binding: None, ..reply.clone() }),
             other => other.clone(),
         }));
         self.conversation = Conversation::of(kept);

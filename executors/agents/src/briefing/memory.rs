@@ -14,7 +14,7 @@ const MEMORY_BYTES: usize = 32 << 10;
 
 pub async fn read(session: &Session<'_>, protocol: Protocol) -> Result<Vec<String>, StepError> {
     let own = match protocol {
-        Protocol::Anthropic => Some("CLAUDE.md"),
+        Protocol::Anthropic | Protocol::Bedrock => Some("CLAUDE.md"),
         Protocol::Responses => Some(".codex/instructions.md"),
         Protocol::Gemini => Some("GEMINI.md"),
         Protocol::Chat => None,

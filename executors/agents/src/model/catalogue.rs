@@ -4,6 +4,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use slackwater_engine::Usage;
 
+use super::effort::Effort;
+
 /// The setting that holds the user's own catalogue, as TOML.
 pub const CATALOGUE: &str = "SLACKWATER_MODELS";
 
@@ -33,6 +35,9 @@ pub struct Provider {
     pub prefixes: Vec<String>,
     #[serde(default)]
     pub aliases: Vec<String>,
+    /// It is a gateway that caches for Claude only if a request has `cache_control` at its top.
+    #[serde(default)]
+    pub cache_control: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -42,6 +47,7 @@ pub enum Protocol {
     Responses,
     Chat,
     Gemini,
+    Bedrock,
 }
 
 #[derive(Deserialize)]
@@ -51,8 +57,22 @@ pub struct Model {
     /// In tokens.
     pub context: Option<u64>,
     pub price: Option<Price>,
+    pub long_context: Option<LongContext>,
+    /// Those that it takes: none for a model that does not reason. If they are not known, any is passed on.
+    pub efforts: Option<Vec<Effort>>,
+    /// It is a Claude model from before adaptive thinking, which is given a budget of tokens.
+    #[serde(default)]
+    pub thinking_budget: bool,
     #[serde(default)]
     pub aliases: Vec<String>,
+}
+
+/// The price of a whole call whose prompt has more than `above` tokens.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LongContext {
+    pub above: u64,
+    pub price: Price,
 }
 
 /// US dollars for a million tokens.
@@ -79,8 +99,8 @@ impl Price {
 
 /// Pipelines write `claude-sonnet-4.6` for `claude-sonnet-4-6`, and `openai_compatible` for `openai-compatible`.
 fn is_same(name: &str, other: &str) -> bool {
-    let plain = |name: &str| name.to_lowercase().replace(['.', '_'], "-");
-    plain(name) == plain(other)
+    let plain = |byte: u8| if matches!(byte, b'.' | b'_') { b'-' } else { byte.to_ascii_lowercase() };
+    name.bytes().map(plain).eq(other.bytes().map(plain))
 }
 
 /// Each name of a provider, with the names of its models: built in, or in this process's environment. `None` if the
@@ -100,6 +120,9 @@ impl Catalogue {
     /// The user's entries replace built-in ones of the same name.
     pub fn with(own: &str) -> Result<Self, toml::de::Error> {
         let (mut all, own): (Self, Self) = (toml::from_str(include_str!("catalogue.toml"))?, toml::from_str(own)?);
+        // Bedrock resells models under their makers' names, so it has the last claim on a name or a step.
+        all.models.sort_by_key(|_, model| model.provider != "bedrock");
+        all.providers.sort_by_key(|_, provider| provider.protocol == Protocol::Bedrock);
         all.providers.extend(own.providers);
         all.models.extend(own.models);
         Ok(all)
@@ -110,8 +133,18 @@ impl Catalogue {
     }
 
     /// From the end, so that the user's aliases win.
+    fn models_named(&self, name: &str) -> impl Iterator<Item = (&String, &Model)> {
+        let goes_by_it = move |(id, it): &(&String, &Model)| it.aliases.iter().chain([*id]).any(|it| is_same(it, name));
+        self.models.iter().rev().filter(goes_by_it)
+    }
+
     pub fn model(&self, name: &str) -> Option<(&String, &Model)> {
-        self.models.iter().rev().find(|(id, it)| it.aliases.iter().chain([*id]).any(|known| is_same(known, name)))
+        self.models_named(name).next()
+    }
+
+    /// Two providers may each have a model of this name.
+    pub fn model_at(&self, provider: &str, name: &str) -> Option<(&String, &Model)> {
+        self.models_named(name).find(|(_, model)| model.provider == provider)
     }
 
     /// The provider that a model's name points to, and the name without it.

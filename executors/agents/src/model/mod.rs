@@ -1,8 +1,15 @@
 //! Models: which one a step means, and calling it until there is a whole reply.
 
+#[cfg(feature = "bedrock")]
+mod bedrock;
 mod catalogue;
+mod effort;
 mod exchange;
+mod fault;
+mod frames;
+mod history;
 mod plan;
+mod route;
 mod wire;
 
 use std::{
@@ -12,10 +19,11 @@ use std::{
 
 use slackwater_executors::step::StepError;
 
-use self::exchange::Fault;
+use self::fault::Fault;
 pub use self::{
     catalogue::{Protocol, model_names},
-    plan::{Planner, Route},
+    plan::Planner,
+    route::Route,
 };
 use crate::{
     ToolSpec,
@@ -28,6 +36,9 @@ pub const CONTEXT_FULL: &str = "context_full";
 /// Of one call, for each model of the chain.
 const TRIES: u32 = 5;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// For how long the last model of a chain is tried beyond that, if it is overloaded or a conversation would be lost.
+const PATIENCE: Duration = Duration::from_secs(600);
 /// A provider that asks for a longer wait counts as unavailable.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const SILENCE: Duration = Duration::from_secs(600);
@@ -42,6 +53,17 @@ pub struct Request<'a> {
     pub silence: Option<Duration>,
     /// The reply is not printed as it comes.
     pub quiet: bool,
+}
+
+impl Request<'_> {
+    fn silence(&self) -> Duration {
+        self.silence.map_or(SILENCE, |silence| silence.min(SILENCE))
+    }
+
+    /// A write to a provider's cache costs extra, so it is asked for only then.
+    fn expects_more_turns(&self) -> bool {
+        !self.tools.is_empty()
+    }
 }
 
 /// A model and its fallbacks. A step that has moved down the chain stays there.
@@ -79,7 +101,10 @@ impl Chain {
 
     /// Only a whole reply is given, so no tool runs on the word of a call that is tried again.
     pub async fn call(&self, session: &Session<'_>, request: Request<'_>) -> Result<Reply, StepError> {
-        let (mut position, mut tries) = (self.position(), 0);
+        let has_begun = request.messages.iter().any(|message| matches!(message, Message::Reply(_)));
+        let mut position = self.position();
+        let mut tries = 0;
+        let mut waited = Duration::ZERO;
         loop {
             session.check_cost()?;
             tries += 1;
@@ -92,9 +117,16 @@ impl Chain {
                     Err(fault) => fault,
                 },
             };
+            let has_patience = position + 1 == self.routes.len() && waited < PATIENCE;
             let (class, cause) = match fault {
-                Fault::Passing { cause, wait } if tries < TRIES && wait.is_none_or(|wait| wait <= LONGEST_WAIT) => {
-                    let wait = wait.unwrap_or((FIRST_DELAY * (1 << (tries - 1))).mul_f64(0.75 + fastrand::f64() / 2.0));
+                Fault::Passing { cause, wait, is_overload }
+                    if (tries < TRIES || has_patience && (is_overload || has_begun))
+                        && wait.is_none_or(|wait| wait <= LONGEST_WAIT) =>
+                {
+                    // A provider that keeps saying "at once" is still given room after the first tries.
+                    let wait = wait
+                        .map_or(back_off(tries), |wait| if tries < TRIES { wait } else { wait.max(FIRST_DELAY * 2) });
+                    waited += wait;
                     session.note(&format!("{route}: {cause}; trying again in {:.1}s", wait.as_secs_f64())).await;
                     tokio::select! {
                         stopped = session.stopped() => return Err(stopped),
@@ -111,7 +143,12 @@ impl Chain {
             };
             session.note(&format!("{route}: {cause}; going on with {next}")).await;
             self.move_to(position + 1);
-            (position, tries) = (self.position(), 0);
+            position = self.position();
+            tries = 0;
         }
     }
+}
+
+fn back_off(tries: u32) -> Duration {
+    FIRST_DELAY.saturating_mul(2_u32.saturating_pow(tries - 1)).min(LONGEST_DELAY).mul_f64(0.75 + fastrand::f64() / 2.0)
 }

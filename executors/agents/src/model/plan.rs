@@ -1,15 +1,15 @@
 //! From the names in a step's config to addresses and keys.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use genai::chat::ReasoningEffort;
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use slackwater_executors::step::StepError;
 
 use super::{
-    Chain,
-    catalogue::{CATALOGUE, Catalogue, Price, Protocol, Provider},
+    Chain, Route,
+    catalogue::{CATALOGUE, Catalogue, Protocol, Provider},
+    effort::Effort,
 };
 use crate::{
     config::{Choice, Fallbacks, bad_config},
@@ -19,24 +19,8 @@ use crate::{
 const NOT_SET_UP: &str = "model_not_set_up";
 const LONGEST_STAND_IN: usize = 7;
 const UNKNOWN_CONTEXT: u64 = 128_000;
-
-pub struct Route {
-    pub provider: String,
-    pub model: String,
-    pub protocol: Protocol,
-    pub url: String,
-    pub key: Option<SecretString>,
-    pub context: u64,
-    pub price: Option<Price>,
-    pub effort: Option<ReasoningEffort>,
-    pub fast: bool,
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.provider, self.model)
-    }
-}
+/// OpenAI's models that do not reason, for those of their dated and tuned names that the catalogue lacks.
+const WITHOUT_REASONING: [&str; 3] = ["gpt-3", "gpt-4", "chat-latest"];
 
 pub struct Planner<'a> {
     session: &'a Session<'a>,
@@ -95,12 +79,16 @@ impl<'a> Planner<'a> {
         let model = model.or(provider.default_model.as_deref()).ok_or_else(|| {
             StepError::failed(NOT_SET_UP, format!("the provider `{id}` has no default model; name one with --model"))
         })?;
-        let known = self.catalogue.model(model).filter(|(_, known)| known.provider == *id);
+        let known = self.catalogue.model_at(id, model);
         let key = self.key(provider).await?;
         if let (None, false, Some(name)) = (&key, provider.key_optional, provider.keys.first()) {
             return Err(self.missing(&format!("`{model}` needs a key for {id}"), name));
         }
         let (effort, fast) = controls(choice, provider.protocol)?;
+        let efforts = known.and_then(|(_, known)| known.efforts.as_deref());
+        let is_plain =
+            provider.protocol == Protocol::Responses && WITHOUT_REASONING.iter().any(|it| model.contains(it));
+        let efforts = efforts.or(is_plain.then_some(&[]));
         let route = Route {
             provider: id.clone(),
             model: known.map_or(model, |(name, _)| name).to_owned(),
@@ -109,9 +97,20 @@ impl<'a> Planner<'a> {
             key,
             context: known.and_then(|(_, known)| known.context).unwrap_or(UNKNOWN_CONTEXT),
             price: known.and_then(|(_, known)| known.price).filter(|_| !fast),
-            effort,
+            long_context: known.and_then(|(_, known)| known.long_context),
+            effort: efforts.map_or(effort, |taken| effort?.nearest(taken)),
+            reasons: efforts != Some(&[]),
+            thinking_budget: known.is_some_and(|(_, known)| known.thinking_budget),
+            asks_to_cache: provider.cache_control && model.contains("claude"),
             fast,
         };
+        if let Some(asked) = effort.filter(|_| route.effort != effort) {
+            let instead =
+                route.effort.map_or("no effort is sent".into(), |effort| format!("it gets `{}`", effort.name()));
+            self.session
+                .note(&format!("{route} does not take the reasoning effort `{}`, so {instead}", asked.name()))
+                .await;
+        }
         if route.price.is_none() && self.session.step.assignment.cost_left.is_some() {
             let hint = if fast { "leave `speed` out".into() } else { format!("give it one in {CATALOGUE}") };
             let message = format!("the run has a cost limit, and the price of {route} is not known; {hint}");
@@ -142,7 +141,8 @@ impl<'a> Planner<'a> {
 
     /// A name that no provider claims is most likely meant for the user's own endpoint.
     async fn first_set_up(&self, has_model: bool) -> Result<(&String, &Provider), StepError> {
-        for (id, provider) in self.catalogue.providers.iter().filter(|(_, it)| has_model && it.url.is_none()) {
+        let is_users_own = |provider: &Provider| provider.url.is_none() && provider.protocol != Protocol::Bedrock;
+        for (id, provider) in self.catalogue.providers.iter().filter(|(_, it)| has_model && is_users_own(it)) {
             if self.setting(provider.url_variable.as_deref()).await?.is_some() {
                 return Ok((id, provider));
             }
@@ -152,8 +152,8 @@ impl<'a> Planner<'a> {
                 return Ok((id, provider));
             }
         }
-        let what =
-            "no provider has a key (OPENAI_API_KEY or GEMINI_API_KEY would do too, or OPENAI_BASE_URL with --model)";
+        let what = "no provider has a key (OPENAI_API_KEY or GEMINI_API_KEY would do too, or OPENAI_BASE_URL with --model, \
+             or --provider bedrock)";
         Err(self.missing(what, "ANTHROPIC_API_KEY"))
     }
 
@@ -176,9 +176,15 @@ impl<'a> Planner<'a> {
     }
 
     /// With the API's version, which the SDKs of Anthropic and Google leave out of their base addresses.
-    async fn url(&self, id: &str, provider: &Provider) -> Result<String, StepError> {
+    async fn url(&self, id: &str, provider: &Provider) -> Result<Option<String>, StepError> {
         let (set, name) = (self.setting(provider.url_variable.as_deref()).await?, provider.url_variable.as_deref());
         let url = set.as_ref().map(ExposeSecret::expose_secret).or(provider.url.as_deref());
+        if provider.protocol == Protocol::Bedrock {
+            check_bedrock().await?;
+            if url.is_none() {
+                return Ok(None);
+            }
+        }
         let url = url.ok_or_else(|| self.missing(&format!("{id} has no address"), name.unwrap_or(CATALOGUE)))?;
         if !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             let name = name.filter(|_| set.is_some()).unwrap_or(CATALOGUE);
@@ -187,15 +193,26 @@ impl<'a> Planner<'a> {
         let version = match provider.protocol {
             Protocol::Anthropic => "/v1",
             Protocol::Gemini => "/v1beta",
-            Protocol::Responses | Protocol::Chat => "",
+            Protocol::Responses | Protocol::Chat | Protocol::Bedrock => "",
         };
-        Ok(format!("{}{version}/", url.trim_end_matches('/').trim_end_matches(version)))
+        Ok(Some(format!("{}{version}/", url.trim_end_matches('/').trim_end_matches(version))))
     }
 
     fn missing(&self, what: &str, name: &str) -> StepError {
         let or = if self.session.agents.reads_environment { format!("set {name}, or ") } else { String::new() };
         StepError::failed(NOT_SET_UP, format!("{what}: {or}run `slackwater secret set {name}`"))
     }
+}
+
+#[cfg(feature = "bedrock")]
+async fn check_bedrock() -> Result<(), StepError> {
+    let no_region = || StepError::failed(NOT_SET_UP, "bedrock has no region: set AWS_REGION, or one in your profile");
+    super::bedrock::config().await.region().map(drop).ok_or_else(no_region)
+}
+
+#[cfg(not(feature = "bedrock"))]
+async fn check_bedrock() -> Result<(), StepError> {
+    Err(StepError::failed(NOT_SET_UP, "this build has no Bedrock; it comes with the Cargo feature `aws`"))
 }
 
 /// A short word or number, such as `none`, stands in for a key where a server wants none. Masking it would garble
@@ -208,9 +225,9 @@ fn hide(session: &Session, key: &SecretString) {
     }
 }
 
-fn controls(choice: &Choice, protocol: Protocol) -> Result<(Option<ReasoningEffort>, bool), StepError> {
+fn controls(choice: &Choice, protocol: Protocol) -> Result<(Option<Effort>, bool), StepError> {
     let effort = choice.reasoning_effort.as_ref().map(|word| {
-        ReasoningEffort::from_keyword(&word.to_lowercase()).ok_or_else(|| {
+        Effort::parse(word).ok_or_else(|| {
             bad_config(format!("the reasoning effort `{word}` is not none, minimal, low, medium, high, xhigh or max"))
         })
     });

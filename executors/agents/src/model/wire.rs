@@ -1,76 +1,158 @@
-//! Our conversations and usage, to and from the provider library's.
+//! The four protocols that the provider library speaks: our requests to its own, and its stream to our reply.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::StreamExt;
 use genai::{
-    ModelIden, ServiceTarget,
+    Error, ModelIden, ServiceTarget,
     adapter::AdapterKind,
     chat::{
-        self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, MessageContent, Tool, ToolCall,
-        ToolResponse,
+        self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ChatStreamEvent, ContentPart,
+        MessageContent, ReasoningEffort, Tool, ToolCall, ToolResponse,
     },
     resolver::{AuthData, Endpoint},
 };
 use secrecy::ExposeSecret;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use slackwater_engine::Usage;
 
-use super::{Protocol, Request, Route, SILENCE};
-use crate::conversation::{Call, Message, Reply, with_calls};
+use super::{
+    Protocol, Request, Route,
+    exchange::{Printer, Streamed},
+    fault::{Fault, brief},
+    frames::Frames,
+    history::{self, Past, Turn},
+};
+use crate::{
+    conversation::{Call, Reply},
+    session::Session,
+};
 
-pub fn target(route: &Route) -> ServiceTarget {
+pub async fn stream(
+    client: &genai::Client,
+    session: &Session<'_>,
+    route: &Route,
+    request: Request<'_>,
+    printer: &mut Printer<'_>,
+) -> Result<Streamed, Fault> {
+    let frames = Arc::new(Mutex::new(Frames::default()));
+    let (tapped, protocol) = (frames.clone(), route.protocol);
+    let turns = history::turns(route, request);
+    let options = options(route, request, &turns, &session.step.assignment.idempotency_key);
+    let options = options.with_raw_frame_fn(move |_, frame| {
+        if let Ok(frame) = serde_json::from_str(frame.data) {
+            tapped.lock().unwrap_or_else(PoisonError::into_inner).see(protocol, &frame);
+        }
+    });
+    let read = async {
+        let response = client.exec_chat_stream(target(route), chat_request(route, request, &turns), Some(&options));
+        let mut events = response.await.map_err(|error| fault(session, &error))?.stream;
+        while let Some(event) = events.next().await {
+            match event.map_err(|error| fault(session, &error))? {
+                ChatStreamEvent::Chunk(chunk) => printer.print(&chunk.content).await?,
+                // Chat Completions ends only at `[DONE]`. The library ends the other streams, whole or not.
+                ChatStreamEvent::End(end) if end.captured_stop_reason.is_some() || protocol == Protocol::Chat => {
+                    return Ok(end);
+                }
+                _ => {}
+            }
+        }
+        Err(Fault::passing("the stream broke off"))
+    };
+    let end = read.await;
+    let mut frames = std::mem::take(&mut *frames.lock().unwrap_or_else(PoisonError::into_inner));
+    let refusal = frames.refusal.take();
+    let end = match (end, &frames.error, &refusal) {
+        (Err(_), Some(error), _) => return Err(Fault::of_event(session, error)),
+        (Err(_), _, Some(why)) => return Err(Fault::Refused(format!("it refused to answer ({why})"))),
+        (end, ..) => end?,
+    };
+    let mut reply = reply(end.captured_content.unwrap_or_default());
+    frames.amend(protocol, &mut reply);
+    let stop_reason = end.captured_stop_reason.map(|reason| reason.raw().to_owned());
+    if stop_reason.is_none() && reply.text.is_empty() && reply.calls.is_empty() && refusal.is_none() {
+        return Err(Fault::passing("the stream held no answer"));
+    }
+    Ok(Streamed { reply, stop_reason: stop_reason.unwrap_or_default(), refusal, usage: end.captured_usage.map(usage) })
+}
+
+fn target(route: &Route) -> ServiceTarget {
     let adapter = match route.protocol {
         Protocol::Anthropic => AdapterKind::Anthropic,
         Protocol::Responses => AdapterKind::OpenAIResp,
-        Protocol::Chat => AdapterKind::OpenAI,
         Protocol::Gemini => AdapterKind::Gemini,
+        Protocol::Chat | Protocol::Bedrock => AdapterKind::OpenAI,
+    };
+    // The library would cut an ending such as `-max` off the name, and take it for an effort.
+    let model = match ReasoningEffort::from_model_name(&route.model) {
+        (None, _) => route.model.clone(),
+        // Gemini has the name in its URL. The others have it in the body, where `options` writes over this one.
+        (Some(_), _) => route.model.replace('-', "%2D"),
     };
     ServiceTarget {
-        endpoint: Endpoint::from_owned(route.url.as_str()),
+        endpoint: Endpoint::from_owned(route.url.clone().unwrap_or_default()),
         auth: AuthData::from_single(route.key.as_ref().map_or("none", ExposeSecret::expose_secret)),
-        model: ModelIden::new(adapter, route.model.clone()),
+        model: ModelIden::new(adapter, model),
     }
 }
 
-pub fn options(route: &Route, request: Request, cache_key: &str) -> ChatOptions {
-    let silence = Some(request.silence.map_or(SILENCE, |silence| silence.min(SILENCE)));
-    let options = ChatOptions {
+fn options(route: &Route, request: Request, turns: &[Turn], cache_key: &str) -> ChatOptions {
+    let reasoning_effort = match route.effort {
+        Some(effort) if route.thinking_budget => effort.budget(request.max_tokens).map(ReasoningEffort::Budget),
+        effort => effort.map(Into::into),
+    };
+    let mut options = ChatOptions {
         max_tokens: request.max_tokens,
-        reasoning_effort: route.effort.clone(),
+        reasoning_effort,
         capture_usage: Some(true),
         capture_content: Some(true),
-        capture_reasoning_content: Some(true),
+        capture_reasoning_content: Some(route.reasons),
         capture_tool_calls: Some(true),
-        stream_header_timeout: silence,
-        stream_read_timeout: silence,
-        prompt_cache_key: (route.protocol == Protocol::Responses).then(|| cache_key.to_owned()),
+        stream_header_timeout: Some(request.silence()),
+        stream_read_timeout: Some(request.silence()),
         ..ChatOptions::default()
     };
+    // Each field of this takes the place of the library's.
+    let mut body = if route.protocol == Protocol::Gemini { json!({}) } else { json!({"model": route.model}) };
     match route.protocol {
-        _ if !route.fast => options,
-        Protocol::Anthropic => options
-            .with_extra_headers(("anthropic-beta", "fast-mode-2026-02-01"))
-            .with_extra_body(json!({"speed": "fast"})),
-        _ => options.with_extra_body(json!({"service_tier": "priority"})),
+        Protocol::Anthropic if route.fast => {
+            options = options.with_extra_headers(("anthropic-beta", "fast-mode-2026-02-01"));
+            body["speed"] = "fast".into();
+        }
+        Protocol::Responses => {
+            options.prompt_cache_key = Some(cache_key.to_owned());
+            if route.reasons {
+                // The library asks for summaries, which OpenAI refuses to an organisation that it has not verified.
+                body["reasoning"] = route.effort.map_or(json!({}), |effort| json!({ "effort": effort }));
+            }
+            if route.fast {
+                body["service_tier"] = "priority".into();
+            }
+            if turns.iter().any(|turn| matches!(turn, Turn::Model(past) if past.is_own && past.reply.phase.is_some())) {
+                body["input"] = phased_input(request.system, turns).into();
+            }
+        }
+        Protocol::Chat if route.asks_to_cache && request.expects_more_turns() => {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        _ => {}
     }
+    options.with_extra_body(body)
 }
 
-pub fn request(route: &Route, request: Request) -> ChatRequest {
+fn chat_request(route: &Route, request: Request, turns: &[Turn]) -> ChatRequest {
     let mut messages = Vec::from_iter((!request.system.is_empty()).then(|| ChatMessage::system(request.system)));
-    for (message, call) in with_calls(request.messages) {
-        match (message, call) {
-            (Message::Reply(reply), _) => messages.push(assistant(route, reply)),
-            (Message::Result(text), Some(call)) => {
-                let response = ToolResponse::new(&call.id, text).with_fn_name(&call.name);
-                match messages.last_mut().filter(|last| last.role == chat::ChatRole::Tool) {
-                    Some(results) => results.content.push(response),
-                    None => messages.push(response.into()),
-                }
-            }
-            (Message::User(text) | Message::Result(text), _) => messages.push(ChatMessage::user(text)),
+    messages.extend(turns.iter().map(|turn| match turn {
+        Turn::User(text) => ChatMessage::user(*text),
+        Turn::Model(past) => assistant(past),
+        Turn::Results(results) => {
+            let response = |(call, text): &(Call, &str)| ToolResponse::new(&call.id, *text).with_fn_name(&call.name);
+            let parts: Vec<_> = results.iter().map(response).map(ContentPart::ToolResponse).collect();
+            ChatMessage { role: ChatRole::Tool, content: MessageContent::from_parts(parts), options: None }
         }
-    }
-    // The others cache unasked. A write costs extra, so it is asked for only where another turn is likely.
-    if route.protocol == Protocol::Anthropic && !request.tools.is_empty() {
+    }));
+    if route.protocol == Protocol::Anthropic && request.expects_more_turns() {
         for position in [0, messages.len().saturating_sub(1)] {
             if let Some(message) = messages.get_mut(position) {
                 message.options = Some(CacheControl::Ephemeral.into());
@@ -78,34 +160,60 @@ pub fn request(route: &Route, request: Request) -> ChatRequest {
         }
     }
     let tools = request.tools.iter().map(|tool| {
-        Tool::new(tool.name.clone()).with_description(&tool.description).with_schema(tool.parameters.clone())
+        let tool =
+            Tool::new(tool.name.clone()).with_description(&tool.description).with_schema(tool.parameters.clone());
+        // Responses would otherwise make the schema strict, and so its optional fields required.
+        if route.protocol == Protocol::Responses { tool.with_strict(false) } else { tool }
     });
     ChatRequest { tools: (!request.tools.is_empty()).then(|| tools.collect()), ..ChatRequest::new(messages) }
 }
 
-fn assistant(route: &Route, reply: &Reply) -> ChatMessage {
-    let is_own = reply.model == route.to_string();
-    let thoughts = reply.thoughts.iter().filter(|_| is_own);
-    let mut parts: Vec<_> = thoughts.filter_map(|part| ContentPart::deserialize(part).ok()).collect();
-    // Providers take back neither an empty message nor arguments that are no object.
-    match reply.text.trim() {
-        "" if reply.calls.is_empty() => parts.push("(nothing)".into()),
-        "" => {}
-        _ => parts.push(reply.text.as_str().into()),
-    }
-    parts.extend(reply.calls.iter().map(|call| {
-        ContentPart::ToolCall(ToolCall {
-            call_id: call.id.clone(),
-            fn_name: call.name.clone(),
-            fn_arguments: if call.arguments.is_object() { call.arguments.clone() } else { json!({}) },
-            thought_signatures: call.signatures.clone().filter(|_| is_own),
-        })
-    }));
+fn thoughts<'a>(past: &Past<'a>) -> impl Iterator<Item = ContentPart> + 'a {
+    past.thoughts.iter().filter_map(|part| ContentPart::deserialize(part).ok())
+}
+
+fn assistant(past: &Past) -> ChatMessage {
+    let calls = past.calls.iter().cloned().map(|Call { id, name, arguments, signatures }| {
+        let call = ToolCall { call_id: id, fn_name: name, fn_arguments: arguments, thought_signatures: signatures };
+        ContentPart::ToolCall(call)
+    });
+    let parts: Vec<_> = thoughts(past).chain(past.text.map(ContentPart::from)).chain(calls).collect();
     ChatMessage::assistant(MessageContent::from_parts(parts))
 }
 
-pub fn reply(route: &Route, content: MessageContent) -> Reply {
-    let mut reply = Reply { model: route.to_string(), ..Reply::default() };
+/// The input of Responses with each message's `phase`, which OpenAI asks to get back and the library has no place for.
+fn phased_input(system: &str, turns: &[Turn]) -> Vec<Value> {
+    let mut input = Vec::from_iter((!system.is_empty()).then(|| json!({"role": "system", "content": system})));
+    for turn in turns {
+        match turn {
+            Turn::User(text) => input.push(json!({"role": "user", "content": text})),
+            Turn::Results(results) => input.extend(
+                (results.iter())
+                    .map(|(call, text)| json!({"type": "function_call_output", "call_id": call.id, "output": text})),
+            ),
+            Turn::Model(past) => {
+                input.extend(thoughts(past).filter_map(|part| match part {
+                    ContentPart::ThoughtSignature(sealed) => {
+                        Some(json!({"type": "reasoning", "encrypted_content": sealed, "summary": []}))
+                    }
+                    _ => None,
+                }));
+                let Reply { commentary, phase, .. } = past.reply;
+                if !commentary.is_empty() {
+                    input.push(json!({"role": "assistant", "content": commentary, "phase": "commentary"}));
+                }
+                input.extend(past.text.map(|text| json!({"role": "assistant", "content": text, "phase": phase})));
+                input.extend(past.calls.iter().map(|Call { id, name, arguments, .. }| {
+                    json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()})
+                }));
+            }
+        }
+    }
+    input
+}
+
+fn reply(content: MessageContent) -> Reply {
+    let mut reply = Reply::default();
     for part in content {
         match part {
             ContentPart::Text(text) => reply.text += &text,
@@ -119,21 +227,35 @@ pub fn reply(route: &Route, content: MessageContent) -> Reply {
     reply
 }
 
-/// The library counts cached tokens among the prompt's, and reasoning among the completion's.
-pub fn usage(route: &Route, counted: Option<chat::Usage>) -> Usage {
-    let Some(counted) = counted else { return Usage { unpriced_calls: 1, ..Usage::default() } };
+/// The library counts cached tokens among the prompt's.
+fn usage(counted: chat::Usage) -> Usage {
     let count = |tokens: Option<i32>| u64::try_from(tokens.unwrap_or_default()).unwrap_or_default();
     let cache = counted.prompt_tokens_details.unwrap_or_default();
-    let (cache_read_tokens, cache_write_tokens) = (count(cache.cached_tokens), count(cache.cache_creation_tokens));
-    let usage = Usage {
-        input_tokens: count(counted.prompt_tokens).saturating_sub(cache_read_tokens + cache_write_tokens),
-        output_tokens: count(counted.completion_tokens),
+    let cache_read_tokens = count(cache.cached_tokens);
+    let cache_write_tokens = count(cache.cache_creation_tokens);
+    let prompt = count(counted.prompt_tokens);
+    Usage {
+        input_tokens: prompt.saturating_sub(cache_read_tokens + cache_write_tokens),
+        // Some count the tokens of thought only in the total.
+        output_tokens: count(counted.completion_tokens).max(count(counted.total_tokens).saturating_sub(prompt)),
         cache_read_tokens,
         cache_write_tokens,
         ..Usage::default()
-    };
-    match route.price {
-        Some(price) => Usage { cost_micros: price.micros(&usage), ..usage },
-        None => Usage { unpriced_calls: 1, ..usage },
+    }
+}
+
+fn fault(session: &Session, error: &Error) -> Fault {
+    match error {
+        Error::WebStream { error, .. } => match error.downcast_ref() {
+            Some(inner) => fault(session, inner),
+            None => Fault::of_connection(session, &**error),
+        },
+        Error::HttpError { status, body, headers, .. } => Fault::of_status(session, status.as_u16(), body, headers),
+        Error::ChatResponse { body, .. } => Fault::of_event(session, body),
+        Error::StreamParse { serde_error, .. } => {
+            Fault::passing(brief(session, &format!("the stream failed: {serde_error}")))
+        }
+        Error::JsonValueExt(_) => Fault::passing("the stream is malformed"),
+        other => Fault::Rejected(brief(session, &other.to_string())),
     }
 }

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import anthropic
+import botocore.session
 import openai
 from google import genai
 
@@ -23,7 +24,7 @@ def messages() -> list[Any]:
 def responses() -> list[Any]:
     with openai.OpenAI(base_url=f"{URL}/v1", api_key="dummy").responses.stream(model="m", input="Hi") as stream:
         reply: Any = stream.get_final_response()
-    call, usage = reply.output[1], reply.usage
+    call, usage = reply.output[-1], reply.usage
     cached = usage.input_tokens_details.cached_tokens
     return [reply.output_text, call.name, json.loads(call.arguments), cached, usage.output_tokens]
 
@@ -46,4 +47,18 @@ def gemini() -> list[Any]:
     return [text, call.name, call.args, usage.cached_content_token_count, usage.candidates_token_count]
 
 
-print(json.dumps([messages(), responses(), chat(), gemini()]))
+def converse() -> list[Any]:
+    keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+    client = botocore.session.get_session().create_client("bedrock-runtime", "us-east-1", endpoint_url=URL, **keys)
+    events = list(
+        client.converse_stream(modelId="m", messages=[{"role": "user", "content": [{"text": "Hi"}]}])["stream"]
+    )
+    deltas = [event["contentBlockDelta"]["delta"] for event in events if "contentBlockDelta" in event]
+    call = next(event["contentBlockStart"]["start"]["toolUse"] for event in events if "contentBlockStart" in event)
+    text = "".join(delta.get("text", "") for delta in deltas)
+    arguments = json.loads("".join(delta["toolUse"]["input"] for delta in deltas if "toolUse" in delta))
+    usage = events[-1]["metadata"]["usage"]
+    return [text, call["name"], arguments, usage["cacheReadInputTokens"], usage["outputTokens"]]
+
+
+print(json.dumps([messages(), responses(), chat(), gemini(), converse()]))

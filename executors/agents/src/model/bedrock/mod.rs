@@ -1,0 +1,182 @@
+//! Amazon Bedrock's Converse API, through AWS's own SDK.
+//!
+//! The provider library's adapter sends no cache points, and asks for thinking in a way that newer Claude models refuse.
+
+mod request;
+
+use std::collections::BTreeMap;
+
+use aws_config::{SdkConfig, retry::RetryConfig};
+use aws_sdk_bedrockruntime::{
+    Client,
+    config::{Builder, StalledStreamProtectionConfig, Token, http::HttpRequest},
+    error::{DisplayErrorContext, SdkError},
+    types::{ContentBlockDelta, ContentBlockStart, ConverseStreamOutput, ReasoningContentBlockDelta, TokenUsage},
+};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use slackwater_engine::Usage;
+use tokio::{sync::OnceCell, time::timeout};
+
+use super::{
+    Request, Route,
+    exchange::{Printer, Streamed},
+    fault::{Fault, brief},
+    frames::arguments,
+};
+use crate::{
+    conversation::{Call, Reply},
+    session::Session,
+};
+
+/// A block of reasoning, as a conversation stores it.
+#[derive(Default, Serialize, Deserialize)]
+struct Thought {
+    text: String,
+    signature: String,
+    redacted: Vec<u8>,
+}
+
+/// The blocks of a reply so far, each under its index.
+#[derive(Default)]
+struct Blocks {
+    text: String,
+    thoughts: BTreeMap<i32, Thought>,
+    /// Each with its arguments as text.
+    calls: BTreeMap<i32, (Call, String)>,
+}
+
+/// The region and the credentials of this process: on a stack's worker, those of its role.
+pub async fn config() -> &'static SdkConfig {
+    static CONFIG: OnceCell<SdkConfig> = OnceCell::const_new();
+    CONFIG.get_or_init(aws_config::load_from_env).await
+}
+
+async fn client(route: &Route) -> Client {
+    // The chain of models does the trying again, and a model may think in silence for minutes.
+    let mut config = Builder::from(config().await)
+        .retry_config(RetryConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
+    if let Some(url) = &route.url {
+        config = config.endpoint_url(url.trim_end_matches('/'));
+    }
+    if let Some(key) = &route.key {
+        config = config.bearer_token(Token::new(key.expose_secret(), None));
+        config = config.auth_scheme_preference(["httpBearerAuth".into()]);
+    }
+    Client::from_conf(config.build())
+}
+
+pub async fn stream(
+    session: &Session<'_>,
+    route: &Route,
+    request: Request<'_>,
+    printer: &mut Printer<'_>,
+) -> Result<Streamed, Fault> {
+    let silent = |_| Fault::passing("the provider has gone silent");
+    let call = request::build(client(route).await.converse_stream(), route, request);
+    let call = call.map_err(|error| Fault::Rejected(error.to_string()))?;
+    let response =
+        timeout(request.silence(), call.customize().mutate_request(sort_keys).send()).await.map_err(silent)?;
+    let mut events = response.map_err(|error| refusal(session, &error))?.stream;
+    let mut blocks = Blocks::default();
+    let mut stop_reason = None;
+    let mut counted = None;
+    loop {
+        let event = timeout(request.silence(), events.recv()).await.map_err(silent)?;
+        match event.map_err(|error| break_of(session, &error))? {
+            Some(ConverseStreamOutput::ContentBlockStart(event)) => {
+                if let Some(ContentBlockStart::ToolUse(start)) = event.start {
+                    let call = Call { id: start.tool_use_id, name: start.name, ..Call::default() };
+                    blocks.calls.insert(event.content_block_index, (call, String::new()));
+                }
+            }
+            Some(ConverseStreamOutput::ContentBlockDelta(event)) => {
+                if let Some(ContentBlockDelta::Text(text)) = &event.delta {
+                    printer.print(text).await?;
+                }
+                blocks.add(event.content_block_index, event.delta);
+            }
+            Some(ConverseStreamOutput::MessageStop(event)) => stop_reason = Some(event.stop_reason.to_string()),
+            Some(ConverseStreamOutput::Metadata(event)) => counted = event.usage,
+            Some(_) => {}
+            None => break,
+        }
+    }
+    // The count comes last, so a stream without it was cut short.
+    let (stop_reason, counted) = stop_reason.zip(counted).ok_or_else(|| Fault::passing("the stream broke off"))?;
+    Ok(Streamed { reply: blocks.into_reply(), stop_reason, refusal: None, usage: Some(usage(&counted)) })
+}
+
+/// The SDK writes a document's keys in another order each time, and a provider's cache matches only equal text.
+fn sort_keys(request: &mut HttpRequest) {
+    let Some(Ok(mut body)) = request.body().bytes().map(serde_json::from_slice::<Value>) else { return };
+    body.sort_all_objects();
+    let body = body.to_string();
+    request.headers_mut().insert("content-length", body.len().to_string());
+    *request.body_mut() = body.into();
+}
+
+impl Blocks {
+    fn add(&mut self, index: i32, delta: Option<ContentBlockDelta>) {
+        match delta {
+            Some(ContentBlockDelta::Text(text)) => self.text += &text,
+            Some(ContentBlockDelta::ToolUse(part)) => self.calls.entry(index).or_default().1 += &part.input,
+            Some(ContentBlockDelta::ReasoningContent(part)) => {
+                let thought = self.thoughts.entry(index).or_default();
+                match part {
+                    ReasoningContentBlockDelta::Text(text) => thought.text += &text,
+                    ReasoningContentBlockDelta::Signature(signature) => thought.signature += &signature,
+                    ReasoningContentBlockDelta::RedactedContent(bytes) => thought.redacted.extend(bytes.as_ref()),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn into_reply(self) -> Reply {
+        let calls = self.calls.into_values().map(|(call, input)| Call { arguments: arguments(&input), ..call });
+        let thoughts = self.thoughts.into_values().map(|thought| json!(thought));
+        Reply { text: self.text, calls: calls.collect(), thoughts: thoughts.collect(), ..Reply::default() }
+    }
+}
+
+fn usage(counted: &TokenUsage) -> Usage {
+    let count = |tokens: i32| u64::try_from(tokens).unwrap_or_default();
+    Usage {
+        input_tokens: count(counted.input_tokens),
+        output_tokens: count(counted.output_tokens),
+        cache_read_tokens: counted.cache_read_input_tokens.map_or(0, count),
+        cache_write_tokens: counted.cache_write_input_tokens.map_or(0, count),
+        ..Usage::default()
+    }
+}
+
+fn refusal<E: std::error::Error + 'static>(session: &Session, error: &SdkError<E>) -> Fault {
+    match error {
+        SdkError::ServiceError(refused) => {
+            let headers = refused.raw().headers().iter();
+            let headers = headers.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect();
+            let said = String::from_utf8_lossy(refused.raw().body().bytes().unwrap_or_default());
+            Fault::of_status(session, refused.raw().status().as_u16(), &said, &headers)
+        }
+        // The SDK reports missing credentials as a failure to dispatch that is no fault of the connection.
+        SdkError::DispatchFailure(failure) if failure.is_other() => {
+            Fault::Rejected(brief(session, &DisplayErrorContext(error).to_string()))
+        }
+        _ => Fault::of_connection(session, error),
+    }
+}
+
+fn break_of<E, R>(session: &Session, error: &SdkError<E, R>) -> Fault
+where
+    E: std::error::Error + 'static,
+    R: std::fmt::Debug + 'static,
+{
+    match error.as_service_error() {
+        Some(error) => Fault::of_event(session, &json!({"message": error.to_string()})),
+        None => Fault::of_connection(session, error),
+    }
+}

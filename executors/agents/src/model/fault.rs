@@ -1,0 +1,125 @@
+//! Why a call of a model gave no reply, and whether trying again can help.
+
+use std::time::Duration;
+
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::{session::Session, text::clip};
+
+/// Providers have no common code for a full context. A message tells of one if it has a phrase of each list.
+const SIZES: [&str; 12] = [
+    "context",
+    "prompt is",
+    "prompt too",
+    "prompt length",
+    "prompt tokens",
+    "input is",
+    "input length",
+    "input token",
+    "token count",
+    "token limit",
+    "number of tokens",
+    "length of the messages",
+];
+const EXCESSES: [&str; 8] =
+    ["exceed", "too long", "too large", "maximum", "longer than", "greater than", "larger than", "reduce"];
+const BLOCKED: [&str; 4] = ["\"safety\"", "prohibited_content", "content_filter", "content_policy"];
+const UNPAID: &str = "insufficient_quota";
+
+pub enum Fault {
+    /// The same request may work later.
+    Passing {
+        cause: String,
+        wait: Option<Duration>,
+        /// The provider is there and has no room, which may last for minutes.
+        is_overload: bool,
+    },
+    Rejected(String),
+    Refused(String),
+    TooLong(String),
+}
+
+impl Fault {
+    pub fn passing(cause: impl Into<String>) -> Self {
+        Self::Passing { cause: cause.into(), wait: None, is_overload: false }
+    }
+
+    pub fn of_status(session: &Session, status: u16, body: &str, headers: &HeaderMap) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let said = if json.is_null() { body.to_owned() } else { message_of(&json) };
+        let cause = brief(session, &format!("HTTP {status}: {said}"));
+        match status {
+            429 if body.contains(UNPAID) => Self::Rejected(cause),
+            408 | 409 | 424 | 429 | 500.. => {
+                let wait = retry_after(headers).or_else(|| retry_delay(&json));
+                Self::Passing { cause, wait, is_overload: matches!(status, 429 | 503 | 529) }
+            }
+            413 => Self::TooLong(cause),
+            _ if is_too_long(body) => Self::TooLong(cause),
+            400 if says(body, &BLOCKED) => Self::Refused(cause),
+            404 => Self::Rejected(format!("{cause} (check the model's name and the provider's address)")),
+            _ => Self::Rejected(cause),
+        }
+    }
+
+    /// Of an error that came inside a stream, after a status of 200.
+    pub fn of_event(session: &Session, error: &Value) -> Self {
+        let text = error.to_string();
+        let cause = brief(session, &message_of(error));
+        let is_overload = says(&text, &["overloaded", "rate_limit", "resource_exhausted", "throttling", "unavailable"]);
+        if text.contains(UNPAID) {
+            Self::Rejected(cause)
+        } else if !is_overload && is_too_long(&text) {
+            Self::TooLong(cause)
+        } else if says(&text, &BLOCKED) {
+            Self::Refused(format!("it refused to answer: {cause}"))
+        } else {
+            Self::Passing { cause, wait: retry_delay(error), is_overload }
+        }
+    }
+
+    pub fn of_connection(session: &Session, error: &(dyn std::error::Error + 'static)) -> Self {
+        // The last cause says what happened, and unlike the first holds no address with a password.
+        let last = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+        Self::passing(brief(session, &format!("the connection failed: {last}")))
+    }
+}
+
+/// A provider's words, fit for one line of a log.
+pub fn brief(session: &Session, text: &str) -> String {
+    clip(&session.worker.mask(text.trim()), 600).replace('\n', " ")
+}
+
+fn is_too_long(body: &str) -> bool {
+    // Go's servers report a timeout in these words.
+    says(body, &SIZES) && says(body, &EXCESSES) && !says(body, &["context deadline"])
+}
+
+fn says(body: &str, phrases: &[&str]) -> bool {
+    let body = body.to_lowercase();
+    phrases.iter().any(|phrase| body.contains(phrase))
+}
+
+fn message_of(body: &Value) -> String {
+    body["error"]["message"].as_str().or(body["message"].as_str()).map_or_else(|| body.to_string(), str::to_owned)
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let millis = header("retry-after-ms").and_then(|text| text.parse::<f64>().ok());
+    let seconds = millis.map(|millis| millis / 1000.0).or_else(|| {
+        let text = header("retry-after")?;
+        let until = || DateTimeParser::new().parse_timestamp(text).ok();
+        text.parse().ok().or_else(|| Some(until()?.duration_since(Timestamp::now()).as_secs_f64()))
+    })?;
+    Duration::try_from_secs_f64(seconds.max(0.0)).ok()
+}
+
+/// Gemini names the wait in the body, as `google.rpc.RetryInfo`.
+fn retry_delay(body: &Value) -> Option<Duration> {
+    let details = body["error"]["details"].as_array().or(body["details"].as_array())?;
+    let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
+}
