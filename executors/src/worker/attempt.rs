@@ -1,23 +1,18 @@
 //! One attempt on a worker: its secrets, its timeout, and the ladder from TERM to KILL.
 
-use std::{
-    collections::BTreeMap,
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{FutureExt, future::OptionFuture};
 use secrecy::SecretString;
-use slackwater_engine::{Assignment, FiringId, Outcome, Progress, Status, Steer};
-use slackwater_store::{Piece, StoreError, Stream};
+use slackwater_engine::{Assignment, Outcome, Progress, Status, Steer};
+use slackwater_store::{StoreError, Stream};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep_until},
 };
 
-use super::{MAX_OUTPUT_BYTES, hold::Site, mask::Held, saving::Saver};
+use super::{hold::Site, saving::Saver, step_log::StepLog};
 use crate::step::{Continuity, HoldServices, Step, StepError, StepKind, StepServices, Stop};
 
 /// How long a step that was told `Kill` has to return.
@@ -38,10 +33,7 @@ pub(super) async fn run(
     let (suspension, mut suspended) = watch::channel(None);
     let services = Arc::new(Services {
         site: site.clone(),
-        firing: assignment.firing,
-        attempt: assignment.attempt,
-        node: assignment.node.clone(),
-        printed: Mutex::default(),
+        log: Arc::new(StepLog::of(&assignment)),
         restarted: Notify::new(),
         saver: Saver { site: site.clone(), firing: assignment.firing, attempt: assignment.attempt, steers, suspension },
     });
@@ -53,7 +45,8 @@ pub(super) async fn run(
         }
     };
     services
-        .finish_output(matches!(result, Ok(End::With(Outcome { status: Status::Cancelled | Status::TimedOut, .. }))));
+        .log
+        .finish(&site, matches!(result, Ok(End::With(Outcome { status: Status::Cancelled | Status::TimedOut, .. }))));
     let outcome = match result {
         Ok(End::With(outcome)) => outcome,
         Ok(suspended) => return Ok(suspended),
@@ -73,7 +66,7 @@ async fn prepare_and_run(
     let printer = Arc::downgrade(services);
     let progress = Arc::new(move |line: &str| {
         if let Some(printer) = printer.upgrade() {
-            printer.print_now(Stream::Stderr, format!("{line}\n").as_bytes());
+            printer.log.print(&printer.site, Stream::Stderr, format!("{line}\n").as_bytes());
         }
     });
     let unknown = || StepError::failed("unknown_kind", format!("the worker has no step kind `{}`", assignment.kind));
@@ -149,60 +142,15 @@ async fn supervise(
 
 struct Services {
     site: Arc<Site>,
-    firing: FiringId,
-    attempt: u32,
-    node: String,
-    printed: Mutex<Printed>,
+    log: Arc<StepLog>,
     restarted: Notify,
     saver: Saver,
-}
-
-#[derive(Default)]
-struct Printed {
-    held: BTreeMap<Stream, Held>,
-    kept: usize,
-    dropped: usize,
-}
-
-impl Services {
-    fn add(&self, stream: Stream, bytes: Vec<u8>) {
-        let (firing, attempt) = (self.firing, self.attempt);
-        self.site.transcript.add(Piece { firing, attempt, node: self.node.clone(), stream, bytes });
-    }
-
-    /// Masking comes before the limit, so that the limit cannot cut a secret in two.
-    fn mask_and_add(&self, printed: &mut Printed, stream: Stream, bytes: &[u8], last: bool) {
-        let mut masked = self.site.vault.sealer().masker.stream(printed.held.entry(stream).or_default(), bytes, last);
-        let kept = masked.len().min(MAX_OUTPUT_BYTES - printed.kept);
-        (printed.kept, printed.dropped) = (printed.kept + kept, printed.dropped + masked.len() - kept);
-        masked.truncate(kept);
-        self.add(stream, masked);
-    }
-
-    fn print_now(&self, stream: Stream, bytes: &[u8]) {
-        self.mask_and_add(&mut self.printed.lock().unwrap_or_else(PoisonError::into_inner), stream, bytes, false);
-    }
-
-    fn finish_output(&self, broken_off: bool) {
-        let printed = &mut *self.printed.lock().unwrap_or_else(PoisonError::into_inner);
-        if broken_off {
-            printed.held.values_mut().for_each(Held::conceal);
-        }
-        for stream in printed.held.keys().copied().collect::<Vec<_>>() {
-            self.mask_and_add(printed, stream, &[], true);
-        }
-        if printed.dropped > 0 {
-            let (limit, dropped) = (MAX_OUTPUT_BYTES >> 20, printed.dropped);
-            let note = format!("\n[the output passed the limit of {limit} MiB; {dropped} more bytes were not kept]\n");
-            self.add(Stream::Stderr, note.into_bytes());
-        }
-    }
 }
 
 #[async_trait]
 impl StepServices for Services {
     async fn print(&self, stream: Stream, bytes: &[u8]) {
-        self.print_now(stream, bytes);
+        self.log.print(&self.site, stream, bytes);
         self.site.transcript.room().await;
     }
 

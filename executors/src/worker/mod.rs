@@ -14,6 +14,7 @@ mod placeholders;
 mod references;
 mod saving;
 mod shift;
+mod step_log;
 mod transcript;
 mod vault;
 

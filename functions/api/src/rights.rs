@@ -12,7 +12,7 @@ use crate::{ApiError, registry::Name};
 pub enum Right {
     /// Runs, their events and what their steps printed.
     Read,
-    /// The files of runs' workspaces, which unlike output are not masked.
+    /// The files of runs' workspaces, but for those that a step put a secret in.
     Files,
     /// One registered workflow, or any. It shows no run but in the reply to its start.
     Start(Option<Name>),

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, Metadata},
     io,
+    os::fd::AsRawFd,
     os::unix::{
         ffi::OsStringExt,
         fs::{MetadataExt, OpenOptionsExt},
@@ -17,6 +18,7 @@ use super::{
     format::{Content, Entry, Kind, Time},
     layer::LayerWriter,
     long_path::Reachable,
+    tree::as_path,
 };
 
 /// Not set-user-id or set-group-id: owners are not stored, so those would grant the rights of whoever unpacks.
@@ -54,13 +56,15 @@ pub(super) fn entry(stat: &Metadata, kind: Kind) -> Entry {
 }
 
 /// `None` if nothing that a tree can hold is there. A file that still has the `previous` content is not stored again.
+/// `root` is a real path, with no link in it.
 pub(super) fn capture(
-    path: &Path,
+    root: &Path,
+    path: &[u8],
     previous: Option<&Content>,
     writer: &mut LayerWriter,
 ) -> Result<Option<(Entry, Option<Stamp>)>> {
     writer.transfer().check_stop()?;
-    let path = &*Reachable::new(path.to_owned());
+    let path = &*Reachable::new(root.join(as_path(path)));
     let now = SystemTime::now();
     let Some(mut stat) = unless_gone(fs::symlink_metadata(path), path)? else { return Ok(None) };
     let kind = if stat.is_dir() {
@@ -79,6 +83,10 @@ pub(super) fn capture(
         stat = file.metadata().map_err(cannot("read", path))?;
         if !stat.is_file() {
             return Ok(None);
+        }
+        // A step may also have put a link in place of a folder above it, to have the worker read what it may not.
+        if fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok_and(|real| !real.starts_with(root)) {
+            return Err(cannot("read", path)(io::Error::other("a link now leads it out of its folder")));
         }
         Kind::File(content::of_file(&file, stat.len(), previous, cannot("read", path), writer)?)
     } else {

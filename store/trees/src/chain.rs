@@ -14,6 +14,7 @@ use super::{
     error::{Result, WorkspaceError},
     format::{Content, Entry, Kind, Place},
     layer::{Changes, LEAST_PACK_BYTES, LayerWriter},
+    screen::{self, SecretFinder},
     transfer::Transfer,
     tree::{self, Layer, Tree, as_path},
     walk::Visit,
@@ -25,6 +26,7 @@ const MERGE_WIDTH: usize = 8;
 /// `S` is a stamp: something cheap to read that changes whenever a file does.
 pub(super) struct Chain<S> {
     pub known: BTreeMap<Bytes, Known<S>>,
+    pub finder: Option<SecretFinder>,
     exclude: Gitignore,
     layers: Vec<Layer>,
     /// The size of all that is known.
@@ -65,7 +67,7 @@ impl<S> Chain<S> {
         let known = |(path, entry)| (path, Known { entry, stamp: None, seen: AtomicBool::new(false) });
         let bytes = tree.bytes();
         let known = tree.entries.into_iter().map(known).collect();
-        Self { known, exclude, layers: tree.layers, bytes, left_out: AtomicBool::new(false) }
+        Self { known, finder: None, exclude, layers: tree.layers, bytes, left_out: AtomicBool::new(false) }
     }
 
     /// Until it is visited, each path now counts as removed.
@@ -110,6 +112,7 @@ impl<S> Chain<S> {
         if !is_there {
             self.leave_out();
         }
+        let entry = entry.map(|entry| screen::mark(entry, self.entry(path), writer)).transpose()?;
         if entry.as_ref() != self.entry(path) {
             writer.set(path.clone(), entry)?;
         }

@@ -85,7 +85,9 @@ fn upload_chunks(
         let first = FastCDC::new(&buffer, LEAST_CHUNK_BYTES, USUAL_CHUNK_BYTES, PIECE_BYTES).next();
         let Some(first) = first else { return Ok(chunks) };
         hasher.update(&buffer[..first.length]);
-        chunks.push(writer.upload(&buffer[..first.length])?);
+        let id = writer.upload(&buffer[..first.length])?;
+        writer.screen.see_chunk(id, &buffer[..first.length], chunks.is_empty());
+        chunks.push(id);
         buffer.drain(..first.length);
     }
 }

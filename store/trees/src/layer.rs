@@ -8,6 +8,7 @@ use slackwater_store::BlobId;
 use super::{
     error::Result,
     format::{self, Content, Entry, Kind, PIECE_BYTES, Place, Root},
+    screen::{Screen, SecretFinder},
     transfer::{Transfer, Uploads},
     tree,
 };
@@ -20,6 +21,7 @@ pub(super) const LEAST_PACK_BYTES: usize = 256 << 10;
 pub(super) type Changes = BTreeMap<Bytes, Option<Entry>>;
 
 pub(super) struct LayerWriter<'a> {
+    pub screen: Screen,
     uploads: Uploads<'a>,
     changes: Changes,
     /// The files that the next pack will hold.
@@ -29,7 +31,18 @@ pub(super) struct LayerWriter<'a> {
 
 impl<'a> LayerWriter<'a> {
     pub fn new(transfer: &'a Transfer) -> Self {
-        Self { uploads: Uploads::new(transfer), changes: Changes::new(), unpacked: Vec::new(), unpacked_bytes: 0 }
+        Self {
+            screen: Screen::default(),
+            uploads: Uploads::new(transfer),
+            changes: Changes::new(),
+            unpacked: Vec::new(),
+            unpacked_bytes: 0,
+        }
+    }
+
+    pub fn screened(mut self, finder: Option<SecretFinder>) -> Self {
+        self.screen.finder = finder;
+        self
     }
 
     pub fn changes(&self) -> &Changes {

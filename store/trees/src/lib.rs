@@ -13,6 +13,7 @@ mod layer;
 mod long_path;
 mod reach;
 mod remote;
+mod screen;
 mod source;
 mod sparse;
 mod tracker;
@@ -32,6 +33,7 @@ pub use self::{
     error::{Result, WorkspaceError},
     reach::{Reach, keep_named, keep_tree},
     remote::{RemoteFolder, RemoteTracker, Reply},
+    screen::{SecretFile, SecretFinder, secret_files, withhold_secrets},
     source::{Snapshot, work_tree_of},
     tracker::Tracker,
 };
@@ -51,20 +53,43 @@ pub fn empty_tree() -> TreeId {
 }
 
 /// Writes the tree into `dir`, which it makes if need be. If one of the tree's names is taken there, it writes nothing.
+/// A file that is [withheld](withhold_secrets) is left out.
 pub async fn unpack(tree: &TreeId, dir: &Path, blobs: &Arc<dyn Blobs>) -> Result<()> {
     let (tree, dir) = (tree.clone(), dir.to_owned());
-    off_thread(blobs, move |transfer| unpack::unpack(&Tree::load(&tree, transfer)?, &dir, transfer)).await
+    off_thread(blobs, move |transfer| {
+        let mut tree = Tree::load(&tree, transfer)?;
+        tree.entries.retain(|_, entry| !entry.is_withheld());
+        unpack::unpack(&tree, &dir, transfer)
+    })
+    .await
 }
 
 /// Writes a patch for `git apply`, and gives `out` back. With no `from`, every file is new.
-pub async fn diff<W>(from: Option<&TreeId>, to: &TreeId, blobs: &Arc<dyn Blobs>, mut out: W) -> Result<W>
+///
+/// A file that a step put a secret in is left out, and named in a comment at the top.
+pub async fn diff<W>(from: Option<&TreeId>, to: &TreeId, blobs: &Arc<dyn Blobs>, out: W) -> Result<W>
+where
+    W: Write + Send + 'static,
+{
+    patch(from, to, false, blobs, out).await
+}
+
+/// As [`diff`], but it leaves out only the files that are [withheld](withhold_secrets).
+pub async fn diff_with_secrets<W>(from: Option<&TreeId>, to: &TreeId, blobs: &Arc<dyn Blobs>, out: W) -> Result<W>
+where
+    W: Write + Send + 'static,
+{
+    patch(from, to, true, blobs, out).await
+}
+
+async fn patch<W>(from: Option<&TreeId>, to: &TreeId, secrets: bool, blobs: &Arc<dyn Blobs>, mut out: W) -> Result<W>
 where
     W: Write + Send + 'static,
 {
     let (from, to) = (from.cloned(), to.clone());
     off_thread(blobs, move |transfer| {
         let from = from.map(|from| Tree::load(&from, transfer)).transpose()?.unwrap_or_default();
-        diff::write_patch(&from, &Tree::load(&to, transfer)?, transfer, &mut out)?;
+        diff::write_patch(&from, &Tree::load(&to, transfer)?, secrets, transfer, &mut out)?;
         Ok(out)
     })
     .await

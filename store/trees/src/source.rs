@@ -82,7 +82,7 @@ fn store(dir: &Path, paths: BTreeSet<&[u8]>, transfer: &Transfer) -> Result<Tree
         // Git still lists the files of a tracked folder that has become a link.
         let is_folder = |parent| matches!(writer.changes().get(parent), Some(Some(Entry { kind: Kind::Folder, .. })));
         if tree::parent(path).is_none_or(is_folder)
-            && let Some((mut entry, _)) = capture(&dir.join(as_path(path)), None, &mut writer)?
+            && let Some((mut entry, _)) = capture(dir, path, None, &mut writer)?
         {
             if entry.kind == Kind::Folder {
                 entry.mtime = FOLDER_TIME;

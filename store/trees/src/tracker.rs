@@ -1,7 +1,7 @@
 //! Takes the checkpoints of a folder on the worker's own disk.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
     time::SystemTime,
@@ -20,6 +20,7 @@ use super::{
     layer::LayerWriter,
     long_path::Reachable,
     off_thread, off_thread_until,
+    screen::SecretFinder,
     transfer::Transfer,
     tree::{self, Tree, as_path},
     unpack,
@@ -67,6 +68,11 @@ impl Tracker {
         off_thread(&self.blobs, move |transfer| state.checkpoint(transfer)).await
     }
 
+    /// Later checkpoints mark the files that have gained a secret.
+    pub async fn screen(&self, finder: Option<SecretFinder>) {
+        self.state.lock().await.chain.finder = finder;
+    }
+
     /// Whether the last checkpoint left nothing out, such as an excluded file or a socket.
     pub fn is_whole(&self) -> bool {
         self.state.try_lock().is_ok_and(|state| state.chain.is_whole())
@@ -85,19 +91,21 @@ impl State {
             let on_disk = Reachable::new(folder.join(as_path(path)));
             known.stamp = Stamp::of(&fs::symlink_metadata(&on_disk).map_err(cannot("read", &on_disk))?).settled(now);
         }
-        Ok(Self { folder, chain })
+        Ok(Self { folder: folder.canonicalize().map_err(cannot("read", &folder))?, chain })
     }
 
     fn checkpoint(&mut self, transfer: &Transfer) -> Result<TreeId> {
-        let mut writer = LayerWriter::new(transfer);
+        let mut writer = LayerWriter::new(transfer).screened(self.chain.finder.clone());
         let stamps = self.find_changes(&mut writer)?;
-        let reread = |path: &[u8], writer: &mut LayerWriter| {
-            Some(capture::capture(&self.folder.join(as_path(path)), None, writer).ok()??.0)
-        };
+        let reread =
+            |path: &[u8], writer: &mut LayerWriter| Some(capture::capture(&self.folder, path, None, writer).ok()??.0);
         self.chain.commit(writer, stamps, reread, transfer)
     }
 
     fn find_changes(&self, writer: &mut LayerWriter) -> Result<Stamps<Stamp>> {
+        if self.folder.is_symlink() {
+            return Err(cannot("read", &self.folder)(io::Error::other("a step has put a link in its place")));
+        }
         let transfer = writer.transfer();
         let chain = &self.chain;
         chain.start_walk();
@@ -115,7 +123,7 @@ impl State {
         let mut stamps = Vec::new();
         for path in suspects {
             let previous = chain.entry(&path).and_then(Entry::content);
-            let (entry, stamp) = capture::capture(&self.folder.join(as_path(&path)), previous, writer)?.unzip();
+            let (entry, stamp) = capture::capture(&self.folder, &path, previous, writer)?.unzip();
             let is_there = chain.note(&path, entry, writer)?;
             stamps.push((path, stamp.flatten().filter(|_| is_there)));
         }

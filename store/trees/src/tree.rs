@@ -30,6 +30,8 @@ pub(super) struct Tree {
     pub entries: BTreeMap<Bytes, Entry>,
     /// Oldest first.
     pub layers: Vec<Layer>,
+    /// A file of some layer holds a secret, even if a later layer removed it.
+    pub has_held_secrets: bool,
 }
 
 pub(super) struct Layer {
@@ -80,6 +82,7 @@ impl Tree {
             let (path, entry): Change;
             ((path, entry), rest) = postcard::take_from_bytes(rest).map_err(corrupt)?;
             paths.insert(path.clone(), entry.is_some());
+            self.has_held_secrets |= entry.as_ref().is_some_and(Entry::holds_secret);
             match entry {
                 Some(entry) => self.entries.insert(path, entry),
                 None => self.entries.remove(&path),

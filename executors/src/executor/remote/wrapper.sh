@@ -11,8 +11,28 @@ exec 3>&1 4>&2 2>/dev/null
 slackwater_leader=$(exec setsid sh -c "$slackwater_script" sh "$slackwater_key" $$ "$@")
 slackwater_status=$?
 
+# Whether a process of the step reads a pipe that nothing writes to any more, and so is about to print its last.
+has_filter() {
+  for folder in /proc/[0-9]*; do
+    [ -p "$folder/fd/0" ] || continue
+    # shellcheck disable=SC3013
+    [ "$folder/fd/0" -ef "/proc/$$/fd/0" ] && continue
+    read -r stat <"$folder/stat" || continue
+    # shellcheck disable=SC2086
+    set -- ${stat##*) }
+    [ "$4" = "$slackwater_leader" ] || continue
+    for output in /proc/[0-9]*/fd/[12]; do
+      # shellcheck disable=SC3013
+      [ "$output" -ef "$folder/fd/0" ] && continue 2
+    done
+    return 0
+  done
+  return 1
+}
+
 # For the last output of a child such as the `tee` of `exec > >(tee log)`. Busybox's `kill` takes no `--`.
-kill -0 "-$slackwater_leader" && sleep 0.05
+slackwater_polls=100
+while kill -0 "-$slackwater_leader" && sleep 0.05 && [ $((slackwater_polls -= 1)) -gt 0 ] && has_filter; do :; done
 printf '\036%send %s\n' "$slackwater_key" "$slackwater_status"
 printf '\036%send\n' "$slackwater_key" >&4
 exec sleep 2147483647

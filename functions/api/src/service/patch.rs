@@ -29,6 +29,15 @@ impl Write for Capped {
     }
 }
 
+impl From<WorkspaceError> for ApiError {
+    fn from(error: WorkspaceError) -> Self {
+        match error {
+            WorkspaceError::Store(error) => error.into(),
+            error => Self::new(ErrorKind::Conflict, error.code(), error.to_string()),
+        }
+    }
+}
+
 impl Session {
     pub(crate) async fn patch(&self, run: &RunId, scope: Option<&str>) -> Result<Patch, ApiError> {
         let (view, out) = (self.workspace(run, scope).await?, Capped::default());
@@ -41,8 +50,7 @@ impl Session {
         let truncated = match written {
             Ok(()) => false,
             Err(WorkspaceError::Output(_)) => true,
-            Err(WorkspaceError::Store(error)) => return Err(error.into()),
-            Err(error) => return Err(ApiError::new(ErrorKind::Conflict, error.code(), error.to_string())),
+            Err(error) => return Err(error.into()),
         };
         let patch = String::from_utf8_lossy(&out.0.lock().unwrap_or_else(PoisonError::into_inner)).into_owned();
         Ok(Patch { scope: view.scope, patch, truncated })

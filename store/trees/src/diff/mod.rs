@@ -27,10 +27,22 @@ const CACHED_PACKS: usize = 16;
 const HOLE_BYTES: u64 = 4 << 30;
 const LINK_MODE: u32 = 0o120000;
 
-pub(super) fn write_patch(from: &Tree, to: &Tree, transfer: &Transfer, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write_patch(
+    from: &Tree,
+    to: &Tree,
+    secrets: bool,
+    transfer: &Transfer,
+    out: &mut dyn Write,
+) -> Result<()> {
     let mut out = BufWriter::new(out);
     let mut reader = Reader { transfer, packs: VecDeque::new() };
-    let paths: BTreeSet<_> = from.entries.keys().chain(to.entries.keys()).collect();
+    let mut paths: BTreeSet<_> = from.entries.keys().chain(to.entries.keys()).collect();
+    for (path, entry) in from.entries.iter().chain(&to.entries) {
+        if (entry.is_withheld() || entry.holds_secret() && !secrets) && paths.remove(path) {
+            writeln!(out, "# {} is left out, since it holds a secret", quoted("", path))
+                .map_err(WorkspaceError::Output)?;
+        }
+    }
     for path in paths.into_iter().filter(|path| !tree::names(path).any(|name| name.eq_ignore_ascii_case(b".git"))) {
         let [old, new] = [from, to].map(|tree| Side::of(tree.entries.get(path)?));
         match (old, new) {

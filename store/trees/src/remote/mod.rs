@@ -22,6 +22,7 @@ use super::{
     format::{Content, Entry, Kind},
     layer::LayerWriter,
     off_thread,
+    screen::SecretFinder,
     transfer::Transfer,
     tree::{self, Tree},
     walk::Visit,
@@ -87,6 +88,11 @@ impl RemoteTracker {
         off_thread(&self.blobs, move |transfer| state.checkpoint(transfer)).await
     }
 
+    /// As [`super::Tracker::screen`].
+    pub async fn screen(&self, finder: Option<SecretFinder>) {
+        self.state.lock().await.chain.finder = finder;
+    }
+
     /// As [`super::Tracker::is_whole`].
     pub fn is_whole(&self) -> bool {
         self.state.try_lock().is_ok_and(|state| state.chain.is_whole())
@@ -118,7 +124,8 @@ impl State {
     fn checkpoint(&mut self, transfer: &Transfer) -> Result<TreeId> {
         let suspects = self.find_suspects(transfer)?;
         tree::check_size(suspects.len(), suspects.iter().fold(0, |sum, (_, file)| file.size.saturating_add(sum)))?;
-        let (mut writer, mut stamps) = (LayerWriter::new(transfer), Stamps::new());
+        let mut writer = LayerWriter::new(transfer).screened(self.chain.finder.clone());
+        let mut stamps = Stamps::new();
         let (folders, files): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|(_, listed)| listed.is_folder());
         for (path, listed) in folders {
             self.chain.note(&path, Some(listed.folder()), &mut writer)?;

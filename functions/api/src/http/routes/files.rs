@@ -1,6 +1,6 @@
 //! The routes to trees of files and to artifacts, and to the blobs that they are made of.
 
-use axum::Json;
+use axum::{Extension, Json};
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use slackwater_store::BlobId;
 
 use super::{Caller, Done, Items, Reply, Route, done, items};
 use crate::{
-    Api, ApiError, Artifact, Right, WorkspaceView,
+    Api, ApiError, Artifact, Right, Token, WorkspaceView,
     http::extract::{Path, Query, Raw},
     views::Patch,
 };
@@ -42,8 +42,18 @@ struct ScopeQuery {
     scope: Option<String>,
 }
 
-async fn workspace(api: Caller, Path(run): Path<RunId>, Query(query): Query<ScopeQuery>) -> Reply<WorkspaceView> {
-    api.workspace(&run, query.scope.as_deref()).await.map(Json)
+/// A tree's id opens all of its files, so a token that may not use secrets gets that of a tree without them.
+async fn workspace(
+    api: Caller,
+    Extension(token): Extension<Token>,
+    Path(run): Path<RunId>,
+    Query(query): Query<ScopeQuery>,
+) -> Reply<WorkspaceView> {
+    let mut view = api.workspace(&run, query.scope.as_deref()).await?;
+    if let Some(files) = view.files.as_mut().filter(|_| !token.has(&Right::Run)) {
+        *files = slackwater_trees::withhold_secrets(files, &api.blobs()).await?;
+    }
+    Ok(Json(view))
 }
 
 async fn diff(api: Caller, Path(run): Path<RunId>, Query(query): Query<ScopeQuery>) -> Reply<Patch> {

@@ -1,0 +1,140 @@
+//! Marks the files that a step put a secret in, so that a reader without the right to secrets can be given the rest.
+//!
+//! A marked file shares no blob with another, since whoever knows a blob's id can read all of it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use slackwater_engine::TreeId;
+use slackwater_store::{BlobId, Blobs};
+
+use super::{
+    error::Result,
+    format::{self, Content, Entry, Kind, Place},
+    layer::LayerWriter,
+    off_thread,
+    tree::{Tree, as_path},
+};
+
+/// Gives the bytes of each secret that stands in a text, as often as it does.
+pub type SecretFinder = Arc<dyn Fn(&[u8]) -> Vec<Vec<u8>> + Send + Sync>;
+
+/// Bits of an entry's mode, above those that a file system has: the file holds a secret, and its content was removed.
+const SECRET: u32 = 1 << 16;
+const WITHHELD: u32 = 1 << 17;
+/// How much of a chunk is searched again with the next, for a secret that the cut went through.
+const OVERLAP_BYTES: usize = 64 << 10;
+
+impl Entry {
+    pub fn holds_secret(&self) -> bool {
+        self.mode & SECRET != 0
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.mode & WITHHELD != 0
+    }
+}
+
+/// One layer's search for secrets.
+#[derive(Default)]
+pub(super) struct Screen {
+    pub finder: Option<SecretFinder>,
+    /// The end of the chunk before, in the same file.
+    overlap: Vec<u8>,
+    secret_chunks: Vec<BlobId>,
+}
+
+impl Screen {
+    pub fn see_chunk(&mut self, id: BlobId, chunk: &[u8], is_first: bool) {
+        let Some(finder) = &self.finder else { return };
+        if is_first {
+            self.overlap.clear();
+        }
+        self.overlap.extend_from_slice(chunk);
+        if !finder(&self.overlap).is_empty() {
+            self.secret_chunks.push(id);
+        }
+        self.overlap.drain(..self.overlap.len().saturating_sub(OVERLAP_BYTES));
+    }
+}
+
+/// Marks the entry if its file has gained a secret. What the user's own file held already is no news to its readers.
+pub(super) fn mark(mut entry: Entry, previous: Option<&Entry>, writer: &mut LayerWriter) -> Result<Entry> {
+    let Kind::File(content) = &mut entry.kind else { return Ok(entry) };
+    let earlier = previous.and_then(Entry::content);
+    let was_secret = previous.is_some_and(Entry::holds_secret);
+    let is_secret = match (&content.place, writer.screen.finder.clone()) {
+        _ if earlier == Some(&*content) => was_secret,
+        (Place::Inline(bytes), Some(finder)) => {
+            let mut found = finder(bytes);
+            if let Some(earlier) = earlier.filter(|_| !found.is_empty() && !was_secret) {
+                for known in finder(&small_file(earlier, writer)?) {
+                    found.iter().position(|secret| *secret == known).map(|position| found.swap_remove(position));
+                }
+            }
+            !found.is_empty()
+        }
+        (Place::Chunks(chunks) | Place::Sparse { chunks, .. }, _) => {
+            chunks.iter().any(|chunk| writer.screen.secret_chunks.contains(chunk))
+        }
+        _ => false,
+    };
+    if is_secret {
+        entry.mode |= SECRET;
+        if let Place::Inline(bytes) = &content.place {
+            content.place = Place::Chunks(vec![writer.upload(bytes)?]);
+        }
+    }
+    Ok(entry)
+}
+
+/// Empty for a large one.
+fn small_file(content: &Content, writer: &LayerWriter) -> Result<Bytes> {
+    match &content.place {
+        Place::Inline(bytes) => Ok(bytes.clone()),
+        Place::Packed { pack, offset } => content.slice(&format::decompress(&writer.transfer().get(*pack)?)?, *offset),
+        Place::Chunks(_) | Place::Sparse { .. } => Ok(Bytes::new()),
+    }
+}
+
+pub struct SecretFile {
+    pub path: String,
+    /// The tree has only its name, since it came from [`withhold_secrets`].
+    pub is_withheld: bool,
+}
+
+pub async fn secret_files(tree: &TreeId, blobs: &Arc<dyn Blobs>) -> Result<Vec<SecretFile>> {
+    let tree = tree.clone();
+    let describe = |(path, entry): (Bytes, Entry)| SecretFile {
+        path: as_path(&path).display().to_string(),
+        is_withheld: entry.is_withheld(),
+    };
+    off_thread(blobs, move |transfer| {
+        let entries = Tree::load(&tree, transfer)?.entries.into_iter();
+        Ok(entries.filter(|(_, entry)| entry.holds_secret()).map(describe).collect())
+    })
+    .await
+}
+
+/// The same tree but for the content of its marked files. No blob that it leads to holds theirs, now or earlier.
+pub async fn withhold_secrets(tree: &TreeId, blobs: &Arc<dyn Blobs>) -> Result<TreeId> {
+    let id = tree.clone();
+    off_thread(blobs, move |transfer| {
+        let tree = Tree::load(&id, transfer)?;
+        if !tree.has_held_secrets {
+            return Ok(id);
+        }
+        let mut writer = LayerWriter::new(transfer);
+        for (path, mut entry) in tree.entries {
+            if entry.holds_secret() {
+                entry.mode |= WITHHELD;
+                entry.kind =
+                    Kind::File(Content { size: 0, hash: blake3::hash(&[]).into(), place: Place::Inline(Bytes::new()) });
+            }
+            writer.set(path, Some(entry))?;
+        }
+        let (root, _) = writer.finish(None, 0)?;
+        Ok(TreeId(transfer.put(root)?.to_string()))
+    })
+    .await
+}
