@@ -14,6 +14,7 @@ use slackwater_executors::{
         host::HostExecutor,
         settings::{Retention, SettingError, Variables, offered_executors},
     },
+    shortage::raise_open_files,
     step::standard_kinds,
     worker::Settings,
 };
@@ -22,7 +23,7 @@ use slackwater_frontends::{Frontends, Launch, Purpose, Severity};
 /// The built-in executors and step kinds, with workspaces under `dir`. `frontends` reads the subgraphs that steps add.
 ///
 /// The executors read their settings from the environment. `owner` names the store: workers with one owner remove each
-/// other's stale sandboxes, and no others.
+/// other's stale sandboxes, and no others. It raises this process's soft limit on open files.
 pub fn worker_settings(dir: PathBuf, owner: &str, frontends: Frontends) -> Result<Settings, SettingError> {
     let lower_splice = move |text: &str| {
         let launch = Launch { path: "subgraph.yml".into(), purpose: Purpose::Splice, ..Launch::default() };
@@ -50,6 +51,7 @@ pub fn worker_settings(dir: PathBuf, owner: &str, frontends: Frontends) -> Resul
     settings.executors.retain(|name, _| offered.contains(&name.as_str()));
     settings.default_executor = offered[0].into();
     settings.retention = Retention::from_variables(&variables)?;
+    raise_open_files();
     Ok(settings)
 }
 

@@ -75,6 +75,7 @@ pub async fn report(slackwater: &Slackwater, summary: &Summary, tally: &Tally) -
             console::truncate_str(&printable(&json::to_string(&summary.result)), 2000, "…")
         ));
     }
+    left_files(summary).for_each(say);
     let failed: Vec<&str> = tally.first_failed.iter().map(String::as_str).collect();
     let blamed = summary.error.as_ref().and_then(|error| error.node.as_deref());
     if !failed.is_empty() && failed != Vec::from_iter(blamed) {
@@ -104,6 +105,15 @@ pub async fn report(slackwater: &Slackwater, summary: &Summary, tally: &Tally) -
         say(format_args!("Next:\n  {}", next.join("\n  ")));
     }
     Ok(())
+}
+
+/// A sentence for each `isolate` fan-out whose items changed files.
+pub fn left_files(summary: &Summary) -> impl Iterator<Item = String> {
+    summary.left_files.iter().take(MOST_LISTED).map(|(node, items)| {
+        let items = count(*items as usize, "item");
+        let node = printable(node);
+        format!("The files that {items} of {node} changed were left behind: with `isolate`, each works on a copy.")
+    })
 }
 
 /// The commands that would move the run on.

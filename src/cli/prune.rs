@@ -62,6 +62,10 @@ pub async fn run(args: PruneArgs) -> Result<Exit, Failure> {
         return Err(Failure::refused("the API has no right to remove runs").hint(hint));
     }
     let home = session::home()?;
+    if !args.dry_run {
+        // The disk may be so full that the store does not open without this room.
+        SqliteStore::release_reserve(&home);
+    }
     let sqlite = SqliteStore::open(&home)?;
     let discard = |run: RunId| {
         let lock = sqlite.try_drive(&run);
@@ -71,7 +75,12 @@ pub async fn run(args: PruneArgs) -> Result<Exit, Failure> {
         }
         .boxed()
     };
-    prune(&sqlite.store(), &*sqlite, Some(&discard), (home.join("workspaces"), &owner_of_home(&home)), &args).await
+    let workspaces = (home.join("workspaces"), &*owner_of_home(&home));
+    let exit = prune(&sqlite.store(), &*sqlite, Some(&discard), workspaces, &args).await;
+    if !args.dry_run {
+        sqlite.keep_reserve();
+    }
+    exit
 }
 
 async fn prune(
@@ -83,6 +92,11 @@ async fn prune(
 ) -> Result<Exit, Failure> {
     let settings = worker_settings(workspaces, owner, Frontends::standard())
         .map_err(|error| Failure::refused(error.to_string()))?;
+    if let Some(host) = settings.executors.get("host").filter(|_| !args.dry_run)
+        && let Err(error) = host.sweep().await
+    {
+        say(format_args!("The workspaces of dead workers may be left: {error}"));
+    }
     let (mut pruned, mut exit) = (0, Exit::Success);
     let see = |RunRow { id, .. }: &RunRow, finding| match finding {
         Finding::Pruned => {
@@ -100,11 +114,15 @@ async fn prune(
     let prune = Prune { store, inventory, older_than: args.older_than, dry_run: args.dry_run, discard };
     let swept = prune.run(see).await;
     say(format_args!("{} {}.", if args.dry_run { "Would prune" } else { "Pruned" }, count(pruned, "run")));
-    let Swept { removed, recent, grace } = swept.map_err(ApiError::from)?;
+    let Swept { removed, recent, grace, damaged } = swept.map_err(ApiError::from)?;
     let amount = |Amount { blobs, bytes }| format!("{} ({})", count(blobs, "blob"), HumanBytes(bytes));
     say(format_args!("{} {}.", if args.dry_run { "Would remove" } else { "Removed" }, amount(removed)));
     if recent.blobs > 0 {
         say(format_args!("Kept {} that nothing names, until unused for {grace}.", amount(recent)));
+    }
+    for damage in damaged {
+        exit = Exit::HostFailed;
+        say(format_args!("Cannot read a part of {damage}"));
     }
     for executor in settings.executors.values().filter(|_| !args.dry_run) {
         if let Err(error) = remove_retained(&**executor, store).await {

@@ -21,13 +21,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::faults::{Fault, Faults};
+
 const BATCH: usize = 256;
 const LONG_POLL: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
-
-/// A failure of the host, and the run that it struck if it was only one.
-pub(crate) type Fault = Option<(Option<RunId>, ApiError)>;
+const REST_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Driver {
     parts: Arc<Parts>,
@@ -43,7 +43,7 @@ struct Parts {
     advancer: Arc<Advancer>,
     worker: Worker,
     locks: Mutex<HashMap<RunId, Arc<Drive>>>,
-    faults: watch::Sender<Fault>,
+    faults: Arc<Faults>,
 }
 
 struct Drive {
@@ -54,9 +54,10 @@ struct Drive {
 
 impl Driver {
     pub fn new(store: Store, sqlite: Option<Arc<SqliteStore>>, mut settings: Settings) -> Arc<Self> {
-        let (faults, (report_end, ended)) = (watch::Sender::new(None), mpsc::unbounded_channel());
+        let (report_end, ended) = mpsc::unbounded_channel();
+        let faults = Arc::new(Faults::default());
         let worker_faults = faults.clone();
-        settings.on_fault = Box::new(move |error| drop(worker_faults.send_replace(Some((None, error.clone().into())))));
+        settings.on_fault = Box::new(move |error| worker_faults.report(None, error.clone().into()));
         let advancer = Arc::new(Advancer::new(store.clone()).on_ended(move |run| drop(report_end.send(run.clone()))));
         let worker = Worker::new(store.clone(), settings);
         let parts = Arc::new(Parts { store, sqlite, advancer, worker, locks: Mutex::default(), faults });
@@ -166,9 +167,13 @@ impl Driver {
         tasks.spawn(self.parts.clone().consume(Queue::Timers));
         let ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner).take();
         tasks.spawn(self.parts.clone().release_as_they_end(ended.expect("the tasks start once")));
-        if self.parts.sqlite.is_none() {
-            tasks.spawn(self.parts.clone().sweep());
-        }
+        match &self.parts.sqlite {
+            Some(sqlite) => {
+                sqlite.keep_reserve();
+                tasks.spawn(self.parts.clone().rest_when_idle(sqlite.clone()))
+            }
+            None => tasks.spawn(self.parts.clone().sweep()),
+        };
         tasks
     }
 }
@@ -179,7 +184,7 @@ impl Parts {
     }
 
     fn report(&self, run: Option<RunId>, error: impl Into<ApiError>) {
-        self.faults.send_replace(Some((run, error.into())));
+        self.faults.report(run, error.into());
     }
 
     async fn consume(self: Arc<Self>, queue: Queue) {
@@ -257,6 +262,19 @@ impl Parts {
     async fn wind_up(&self, run: &RunId, lock: &DriveLock) -> Result<(), ApiError> {
         self.advancer.advance(run, Vec::new()).await?;
         Ok(lock.discard_messages().await?)
+    }
+
+    /// Lets a `prune` beside a server with nothing to do remove blobs at once.
+    async fn rest_when_idle(self: Arc<Self>, sqlite: Arc<SqliteStore>) {
+        loop {
+            tokio::time::sleep(REST_INTERVAL).await;
+            if self.worker.is_idle()
+                && self.faults.have_passed()
+                && let Err(error) = sqlite.rest().await
+            {
+                tracing::debug!(%error, "this process still counts as using blobs");
+            }
+        }
     }
 
     async fn sweep(self: Arc<Self>) {

@@ -2,6 +2,7 @@
 
 mod connections;
 mod driver;
+mod faults;
 mod hooks;
 mod server;
 
@@ -21,11 +22,11 @@ use slackwater_executors::{
 use slackwater_frontends::Frontend;
 use slackwater_store::{Secrets, Store, sqlite::SqliteStore};
 
-pub(crate) use self::driver::{Driver, Fault};
 pub use self::hooks::{Hooks, Route};
+pub(crate) use self::{driver::Driver, faults::Fault};
 use crate::{Slackwater, owner_of_home, worker_settings};
 
-/// Scopes at once. Their processes share this machine, but a scope that waits for one that has no slot would hang.
+/// Scopes that work at once. Their processes share this machine.
 const CAPACITY: usize = 64;
 
 pub struct Builder {

@@ -29,6 +29,9 @@ pub struct ScopeSpec {
     /// An object of fields to replace in this spec, evaluated for each instance where its first step stands.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub computed: Option<Box<Expr>>,
+    /// A name for its folder that a run shares with its retries. No graph has it: the worker takes it from the run.
+    #[serde(skip)]
+    pub folder: Option<String>,
 }
 
 impl ScopeSpec {
@@ -42,6 +45,7 @@ impl ScopeSpec {
             services: BTreeMap::new(),
             disposable: false,
             computed: None,
+            folder: None,
         }
     }
 

@@ -98,7 +98,7 @@ impl Shift {
 
     fn standing(&self) -> Standing {
         let leaving = self.leave.is_cancelled() || self.lease.on_notice.load(Ordering::Relaxed);
-        let capacity = if leaving { 0 } else { self.settings.capacity };
+        let capacity = if leaving { 0 } else { self.claims().len() + self.room() };
         Standing { pool: self.settings.pool.clone(), capacity, task: self.settings.task.clone() }
     }
 

@@ -1,43 +1,65 @@
 //! Opens a hold's sandbox for the first attempt that needs it, so that a slow pull has a log and can be cancelled.
 
+use std::path::Path;
 use std::sync::{
-    Arc,
+    Arc, Mutex, MutexGuard, PoisonError,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use slackwater_engine::{Opening, graph::ValuePiece};
-use slackwater_store::Pool;
+use slackwater_engine::{Opening, Source, TreeId, graph::ValuePiece};
+use slackwater_store::{Pool, StoreError};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::hold::Site;
 use crate::{
     executor::{ExecutorError, Progress, Sandbox, ScopeRequest, none::NoSandbox, settings::Retention},
+    shortage::{is_shortage, outwait_if},
     step::{StepError, StepKind},
+    workspace::empty_tree,
 };
 
 pub(super) struct LazySandbox {
     pub opening: Opening,
     /// If the scope could not be opened, each step fails with the reason.
     sandbox: OnceCell<Result<Arc<dyn Sandbox>, String>>,
+    /// What an earlier hold of the scope left on this worker, until it is used or closed.
+    parked: Mutex<Option<Arc<dyn Sandbox>>>,
     opened: CancellationToken,
     failed: AtomicBool,
+    discarded: AtomicBool,
 }
 
 impl LazySandbox {
-    pub fn new(opening: Opening) -> Self {
-        Self { opening, sandbox: OnceCell::new(), opened: CancellationToken::new(), failed: AtomicBool::new(false) }
+    pub fn new(opening: Opening, parked: Option<Arc<dyn Sandbox>>) -> Self {
+        Self {
+            opening,
+            sandbox: OnceCell::new(),
+            parked: Mutex::new(parked),
+            opened: CancellationToken::new(),
+            failed: AtomicBool::new(false),
+            discarded: AtomicBool::new(false),
+        }
     }
 
     pub fn get(&self) -> Option<&Arc<dyn Sandbox>> {
         self.sandbox.get()?.as_ref().ok()
     }
 
-    pub async fn lost(&self) {
+    /// Never returns if the scope cannot be opened.
+    pub async fn opened(&self) -> &Arc<dyn Sandbox> {
         self.opened.cancelled().await;
         match self.get() {
-            Some(sandbox) => sandbox.lost().await,
+            Some(sandbox) => sandbox,
             None => std::future::pending().await,
+        }
+    }
+
+    pub fn began_with(&self, tree: &TreeId) -> bool {
+        match &self.opening.files {
+            Source::Empty => *tree == empty_tree(),
+            Source::Tree(first) => tree == first,
+            Source::InPlace(_) => false,
         }
     }
 
@@ -45,12 +67,43 @@ impl LazySandbox {
         self.failed.store(true, Relaxed);
     }
 
+    pub fn is_retained(&self, retention: Retention) -> bool {
+        retention.keeps(self.failed.load(Relaxed)) && !self.discarded.load(Relaxed)
+    }
+
+    /// Closes it now, whatever the retention.
+    pub async fn discard(&self) {
+        self.discarded.store(true, Relaxed);
+        self.close(Retention::Never).await;
+    }
+
     pub async fn close(&self, retention: Retention) {
+        self.close_parked().await;
         match self.get() {
-            Some(sandbox) if retention.keeps(self.failed.load(Relaxed)) => sandbox.retain().await,
+            Some(sandbox) if self.is_retained(retention) => sandbox.retain().await,
             Some(sandbox) => sandbox.close().await,
             None => {}
         }
+    }
+
+    fn parked(&self) -> MutexGuard<'_, Option<Arc<dyn Sandbox>>> {
+        self.parked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The parked sandbox, if it has exactly the files that this hold begins with.
+    async fn reuse(&self) -> Option<Arc<dyn Sandbox>> {
+        let parked = self.parked().clone()?;
+        let is_current = matches!(parked.checkpoint().await, Ok(Some(tree)) if self.began_with(&tree));
+        if !(is_current && Path::new(parked.workspace()).is_dir()) {
+            self.close_parked().await;
+        }
+        self.parked().take()
+    }
+
+    async fn close_parked(&self) {
+        let Some(parked) = self.parked().clone() else { return };
+        parked.close().await;
+        *self.parked() = None;
     }
 }
 
@@ -85,6 +138,9 @@ impl Site {
     async fn open(&self, progress: Progress) -> Result<Arc<dyn Sandbox>, ExecutorError> {
         self.prepare().await?;
         let (shift, opening) = (&self.shift, &self.sandbox.opening);
+        if let Some(sandbox) = self.sandbox.reuse().await {
+            return Ok(sandbox);
+        }
         let pool = shift.settings.describe_pool();
         let name = pool.executor_for(&opening.spec, opening.executor.as_deref());
         let missing = || ExecutorError::Failed(format!("the worker has no `{name}` executor"));
@@ -92,6 +148,7 @@ impl Site {
         let (spec, files, blobs) = ((*opening.spec).clone(), opening.files.clone(), shift.store.blobs.clone());
         let mut request =
             ScopeRequest { progress, ..ScopeRequest::new(self.run.clone(), self.claim.hold, spec, files, blobs) };
+        request.spec.folder.clone_from(&opening.folder);
         let pieces: Vec<_> =
             opening.spec.services.values().flat_map(|service| service.env.values()).flatten().collect();
         for piece in pieces {
@@ -103,6 +160,16 @@ impl Site {
                 request.secrets.insert(name.clone(), value.map_err(|error| ExecutorError::Failed(error.to_string()))?);
             }
         }
-        shift.persist(|| executor.open(request.clone())).await
+        // Nothing of this scope's is on a full disk yet, so it waits for room as for anything else that is short.
+        let is_short = |error: &StoreError| matches!(error, StoreError::Full(_)) || is_shortage(error);
+        shift.persist(|| outwait_if(is_short, || executor.open(request.clone()))).await
+    }
+
+    /// The folder that has the scope's files, if it is open on the worker's own disk.
+    pub(super) fn local_folder(&self) -> Option<&Path> {
+        let opening = &self.sandbox.opening;
+        let scratch = Path::new(self.sandbox.get()?.scratch());
+        let pool = self.shift.settings.describe_pool();
+        scratch.parent().filter(|_| pool.executor_for(&opening.spec, opening.executor.as_deref()) == "host")
     }
 }

@@ -1,8 +1,10 @@
 //! Trying the store again until it works.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use slackwater_store::StoreError;
+use async_trait::async_trait;
+use bytes::Bytes;
+use slackwater_store::{BlobId, Blobs, StoreError};
 
 use super::shift::Shift;
 
@@ -43,8 +45,27 @@ impl MayPass for StoreError {
 impl MayPass for crate::executor::ExecutorError {
     fn passing(&self) -> Option<&StoreError> {
         match self {
-            Self::Store(error) => error.passing(),
-            Self::Failed(_) => None,
+            // A full disk is left out, since the scope's own files may be what fills it.
+            Self::Store(error @ StoreError::Unavailable(_)) => Some(error),
+            _ => None,
         }
+    }
+}
+
+/// Blobs for steps. A failure that reached a step would void its attempt, so these wait for the store instead.
+pub(super) struct PersistentBlobs(pub Arc<Shift>);
+
+#[async_trait]
+impl Blobs for PersistentBlobs {
+    async fn put(&self, bytes: Bytes) -> Result<BlobId, StoreError> {
+        self.0.persist(|| self.0.store.blobs.put(bytes.clone())).await
+    }
+
+    async fn get(&self, id: &BlobId) -> Result<Option<Bytes>, StoreError> {
+        self.0.persist(|| self.0.store.blobs.get(id)).await
+    }
+
+    async fn has(&self, id: &BlobId) -> Result<bool, StoreError> {
+        self.0.persist(|| self.0.store.blobs.has(id)).await
     }
 }

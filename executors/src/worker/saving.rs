@@ -67,7 +67,7 @@ impl Continuity for Saver {
     }
 
     fn blobs(&self) -> &Arc<dyn Blobs> {
-        &self.site.shift.store.blobs
+        &self.site.blobs
     }
 
     async fn setting(&self, name: &str) -> Result<Option<SecretString>, StepError> {

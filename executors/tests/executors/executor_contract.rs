@@ -36,6 +36,7 @@ macro_rules! executor_contract {
             a_scope_may_take_no_checkpoints,
             variables_and_arguments_arrive_as_they_are,
             every_kind_of_file_survives_a_move,
+            a_sparse_file_survives_a_move,
             a_checkpoint_misses_no_change,
             excluded_paths_are_not_stored,
             a_retained_sandbox_stays_until_its_run_is_pruned
@@ -439,4 +440,23 @@ pub async fn a_process_can_be_talked_to(executor: &dyn Executor) {
     }
     drop(process);
     sandbox.close().await;
+}
+
+/// This one needs `dd`. Only GNU's `tar` carries holes, so with another the file is small, and may come back full.
+pub async fn a_sparse_file_survives_a_move(executor: &dyn Executor) {
+    let blobs = TestBlobs::pair().1;
+    let first = executor.open(request(1, Source::Empty, &blobs)).await.unwrap();
+    let keeps_holes = output(&*first, "tar --version 2>&1 || :").await.contains("GNU tar");
+    let middle = if keeps_holes { 200_u64 << 30 } else { 1 << 20 };
+    let make = format!("echo data | dd of=image bs=1 seek={middle}; dd of=image bs=1 count=0 seek={}", middle * 2);
+    output(&*first, &format!("exec 2>/dev/null; {make}; chmod 640 image")).await;
+    let tree = first.checkpoint().await.unwrap().unwrap();
+    first.close().await;
+
+    let second = executor.open(request(2, Source::Tree(tree.clone()), &blobs)).await.unwrap();
+    let look = format!("dd if=image bs=1 skip={middle} count=5 2>/dev/null; stat -c '%s %a' image");
+    assert_eq!(output(&*second, &look).await, format!("data\n{} 640\n", middle * 2));
+    assert!(output(&*second, "stat -c %b image").await.trim().parse::<u64>().unwrap() < 10_000);
+    assert_eq!(second.checkpoint().await.unwrap(), Some(tree));
+    second.close().await;
 }

@@ -214,7 +214,7 @@ async fn open_first_ends_and_removes_what_a_dead_or_frozen_worker_left() {
         kill_process(worker.pid(), signal).unwrap();
         let sandbox = open(&HostExecutor::new(worker.dir.path().join("root"))).await;
         assert_eq!(worker.running(), 0);
-        assert_eq!(output(&*sandbox, "ls -A; ls .. | wc -l; touch new").await, "3\n");
+        assert_eq!(output(&*sandbox, "ls -A; ls .. | wc -l; touch new").await, "2\n");
         if signal == Signal::STOP {
             kill_process(worker.pid(), Signal::CONT).unwrap();
             assert!(worker.process.wait().unwrap().success());
@@ -230,7 +230,7 @@ async fn a_sweep_removes_a_dead_workers_folder_and_nothing_else() {
     let root = worker.dir.path().join("root");
     fs::create_dir_all(root.join("notes-1/workspace")).unwrap();
     HostExecutor::new(root.clone()).sweep().await.unwrap();
-    assert_eq!((worker.running(), fs::read_dir(&root).unwrap().count()), (4, 2));
+    assert_eq!((worker.running(), fs::read_dir(&root).unwrap().count()), (4, 3));
     worker.process.kill().unwrap();
     worker.process.wait().unwrap();
     HostExecutor::new(root.clone()).sweep().await.unwrap();

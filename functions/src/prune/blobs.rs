@@ -1,7 +1,8 @@
 //! Removes the blobs that nothing names.
 //!
 //! Writers take no lock. A blob is put, or found, before it is named, and either notes a use of it. So one that has
-//! been unused for longer than a name takes to reach a log or a row, and is in none, is needed by nobody.
+//! been unused for longer than a name takes to reach a log or a row, and is in none, is needed by nobody. An embedded
+//! store can also tell when no name is on its way, and then nothing has to wait.
 
 use std::collections::BTreeSet;
 
@@ -33,12 +34,14 @@ impl Amount {
 }
 
 /// What became of the blobs that nothing names.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Swept {
     pub removed: Amount,
     /// Those that stay because they were used within `grace`.
     pub recent: Amount,
     pub grace: Millis,
+    /// What is damaged, each with the run or the row that has it. The blobs that only it led to count as unnamed.
+    pub damaged: Vec<String>,
 }
 
 impl Prune<'_> {
@@ -46,11 +49,13 @@ impl Prune<'_> {
     pub(super) async fn sweep_blobs(&self, pruned: &BTreeSet<RunId>) -> Result<Swept, StoreError> {
         let grace = if self.discard.is_some() { UPLOADS_LAST } else { MESSAGES_LAST };
         let (began, mut swept) = (self.store.clock.now(), Swept { grace, ..Swept::default() });
-        let reach = self.mark(pruned).await?;
+        let all_named_at = self.inventory.all_named_at().await?;
+        let is_over = |blob: &StoredBlob| blob.used_at + grace < began || Some(blob.used_at) < all_named_at;
+        let reach = self.mark(pruned, &mut swept.damaged).await?;
         let mut pages = self.inventory.blobs();
         while let Some(page) = pages.try_next().await? {
             let unnamed = page.into_iter().filter(|blob| !reach.contains(&blob.id));
-            let (old, recent): (Vec<_>, Vec<_>) = unnamed.partition(|blob| blob.used_at + grace < began);
+            let (old, recent): (Vec<_>, Vec<_>) = unnamed.partition(is_over);
             recent.iter().for_each(|blob| swept.recent.add(blob));
             for blobs in old.chunks(REMOVALS_AT_ONCE) {
                 for (blob, write) in
@@ -71,7 +76,7 @@ impl Prune<'_> {
     }
 
     /// The logs come last, since that is where names move to.
-    async fn mark(&self, pruned: &BTreeSet<RunId>) -> Result<Reach, StoreError> {
+    async fn mark(&self, pruned: &BTreeSet<RunId>, damaged: &mut Vec<String>) -> Result<Reach, StoreError> {
         let mut reach = Reach::default();
         for place in [Place::Queues].into_iter().chain(Shelf::all().map(Place::Shelf)).chain([Place::Logs]) {
             let mut gone: BTreeSet<_> =
@@ -90,10 +95,23 @@ impl Prune<'_> {
                     continue;
                 }
                 let mut named = Vec::new();
-                for value in page {
-                    named.extend(BlobId::all_in(&inflate(&value.bytes)?));
+                let mut unreadable = Vec::new();
+                for value in &page {
+                    let owner = value.owner.as_str();
+                    match inflate(&value.bytes) {
+                        Ok(text) => named.extend(BlobId::all_in(&text).map(|id| (owner, id))),
+                        Err(error) => unreadable.push((owner, error)),
+                    }
                 }
-                reach.follow(named, &*self.store.blobs).await?;
+                unreadable.extend(reach.follow_from(named, &*self.store.blobs).await?);
+                for (owner, error) in unreadable {
+                    let owner = if let Place::Shelf(_) = place { format!("`{owner}`") } else { format!("run {owner}") };
+                    match error {
+                        // A newer release can still read it, and needs all that it leads to.
+                        StoreError::Newer(what) => return Err(StoreError::Newer(format!("{what} of {owner}"))),
+                        error => damaged.push(format!("{owner}: {error}")),
+                    }
+                }
             }
         }
         Ok(reach)

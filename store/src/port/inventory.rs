@@ -19,6 +19,12 @@ pub trait Inventory: Send + Sync {
     /// Unless it has been used since it was listed.
     async fn remove(&self, blob: StoredBlob) -> Result<Write>;
 
+    /// A time, about now, when no name of a blob was on its way to a log or a row. Every use after it is noted.
+    /// `None` if that cannot be known.
+    async fn all_named_at(&self) -> Result<Option<Timestamp>> {
+        Ok(None)
+    }
+
     /// Removes what writes and removals that were cut short before this time left behind.
     async fn remove_strays(&self, _before: Timestamp) -> Result<()> {
         Ok(())

@@ -21,6 +21,7 @@ const LARGEST_IN_DATABASE: u64 = 256 << 10;
 impl Blobs for SqliteStore {
     /// Replaces a stored copy that is damaged.
     async fn put(&self, bytes: Bytes) -> Result<BlobId> {
+        self.use_blobs()?;
         if bytes.len() as u64 <= LARGEST_IN_DATABASE {
             let id = BlobId::of(&bytes);
             return self.put_blob_row(id, bytes).await.map(|()| id);
@@ -45,6 +46,7 @@ impl Blobs for SqliteStore {
     }
 
     async fn has(&self, id: &BlobId) -> Result<bool> {
+        let in_use_since = self.use_blobs()?;
         let (key, now) = (id.to_string(), SystemClock.now());
         let last_use = |connection: &Connection| {
             let mut select = connection.prepare_cached("SELECT used_at FROM blobs WHERE id = ?")?;
@@ -54,7 +56,9 @@ impl Blobs for SqliteStore {
         let note_use = move |connection: &Connection| {
             Ok(connection.execute("UPDATE blobs SET used_at = ? WHERE id = ?", (integer(now.0), key))? > 0)
         };
-        if Timestamp(used_at as u64) + USE_NOTED_WITHIN < now && !self.writer.write(Needs::NOTHING, note_use).await? {
+        let used_at = Timestamp(used_at as u64);
+        let is_stale = used_at < in_use_since || used_at + USE_NOTED_WITHIN < now;
+        if is_stale && !self.writer.write(Needs::NOTHING, note_use).await? {
             return Ok(false);
         }
         let path = self.home.blob(id);

@@ -69,4 +69,13 @@ impl Inventory for SqliteStore {
         };
         self.writer.write(Needs::NOTHING, remove).await
     }
+
+    async fn all_named_at(&self) -> Result<Option<Timestamp>> {
+        self.quiet_moment().await
+    }
+
+    /// Shrinking renumbers the rows that listings page by, so only the `prune` that has the turn may do it.
+    async fn remove_strays(&self, _: Timestamp) -> Result<()> {
+        self.shrink()
+    }
 }

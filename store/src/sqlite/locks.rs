@@ -24,6 +24,8 @@ pub enum Subject<'a> {
     Run(&'a RunId),
     /// Is held by every store that has it open.
     Inbox(&'a WorkerId),
+    /// Is held by every store that may have used a blob which nothing names yet.
+    Blobs,
 }
 
 const OPENING: i64 = 0;
@@ -33,6 +35,7 @@ impl Subject<'_> {
         let (kind, name) = match self {
             Self::Run(run) => (b"r", run.as_str()),
             Self::Inbox(worker) => (b"i", worker.0.as_str()),
+            Self::Blobs => (b"b", ""),
         };
         let mut hash = [0; 8];
         blake3::Hasher::new().update(kind).update(name.as_bytes()).finalize_xof().fill(&mut hash);

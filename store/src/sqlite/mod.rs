@@ -6,7 +6,8 @@
 //! | `blobs/` | large blobs |
 //! | `drafts/` | files that are still being written |
 //! | `secrets.key` | the key to the secrets |
-//! | `locks` | nothing: locks on its bytes say who drives a run, and which inboxes are open |
+//! | `locks` | nothing: locks on its bytes say who drives a run, who uses blobs, and which inboxes are open |
+//! | `reserve` | nothing: it keeps room for `prune` to work in when the disk is full |
 //!
 //! Anyone may write and send, but a store receives only the messages of the runs that it [drives](DriveLock).
 
@@ -21,16 +22,20 @@ mod locks;
 mod log;
 mod messages;
 mod queues;
+mod room;
 mod rows;
 mod secrets;
 mod watcher;
 mod writer;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
 use slackwater_engine::RunId;
 
-use self::{database::Readers, files::Home, locks::Locks, messages::Post, writer::Writer};
+use self::{database::Readers, files::Home, locks::Locks, messages::Post, room::Spell, writer::Writer};
 pub use self::{database::on_long_wait, drive::DriveLock, watcher::Changes, writer::hold_writes};
 use crate::{Result, Store, SystemClock, adapter};
 
@@ -40,6 +45,7 @@ pub struct SqliteStore {
     post: Arc<Post>,
     readers: Readers,
     writer: Writer,
+    spell: Mutex<Option<Spell>>,
 }
 
 impl SqliteStore {
@@ -51,7 +57,14 @@ impl SqliteStore {
             locks.while_opening(|| home.check_database().and_then(|()| database::open(&home.database())))?;
         let post = Arc::new(Post::default());
         let writer = Writer::start(connection, post.clone())?;
-        Ok(Arc::new(Self { readers: Readers::new(home.database()), home, locks, post, writer }))
+        Ok(Arc::new(Self {
+            readers: Readers::new(home.database()),
+            home,
+            locks,
+            post,
+            writer,
+            spell: Mutex::default(),
+        }))
     }
 
     pub fn store(self: &Arc<Self>) -> Store {

@@ -49,17 +49,35 @@ impl Reach {
     }
 
     /// Adds these and all that they lead to. One that is not stored leads nowhere.
-    pub async fn follow(&mut self, mut ids: Vec<BlobId>, blobs: &dyn Blobs) -> Result<()> {
+    pub async fn follow(&mut self, ids: Vec<BlobId>, blobs: &dyn Blobs) -> Result<()> {
+        let unreadable = self.follow_from(ids.into_iter().map(|id| ((), id)).collect(), blobs).await?;
+        unreadable.into_iter().next().map_or(Ok(()), |((), error)| Err(error))
+    }
+
+    /// As `follow`, for ids that each come with where they were found. It goes on past a blob that is damaged or from
+    /// a newer release, and gives those errors, each with the place that led to it.
+    pub async fn follow_from<T: Clone>(
+        &mut self,
+        mut ids: Vec<(T, BlobId)>,
+        blobs: &dyn Blobs,
+    ) -> Result<Vec<(T, StoreError)>> {
+        let mut unreadable = Vec::new();
         while !ids.is_empty() {
-            ids.retain(|id| *id != tree::empty_id() && self.opened.insert(*id));
-            let opened = stream::iter(std::mem::take(&mut ids)).map(|id| open(id, blobs));
-            let mut opened = opened.buffer_unordered(CALLS_AT_ONCE);
-            while let Some(named) = opened.try_next().await? {
-                ids.extend(named.to_open);
-                self.leaves.extend(named.leaves);
+            ids.retain(|(_, id)| *id != tree::empty_id() && self.opened.insert(*id));
+            let (origins, level): (Vec<_>, Vec<_>) = std::mem::take(&mut ids).into_iter().unzip();
+            let mut opened = stream::iter(level).map(|id| open(id, blobs)).buffered(CALLS_AT_ONCE);
+            for origin in origins {
+                match opened.try_next().await.map(Option::unwrap_or_default) {
+                    Ok(named) => {
+                        ids.extend(named.to_open.into_iter().map(|id| (origin.clone(), id)));
+                        self.leaves.extend(named.leaves);
+                    }
+                    Err(error @ (StoreError::Corrupt(_) | StoreError::Newer(_))) => unreadable.push((origin, error)),
+                    Err(error) => return Err(error),
+                }
             }
         }
-        Ok(())
+        Ok(unreadable)
     }
 }
 

@@ -76,8 +76,7 @@ async fn sweep(process: Arc<Process>) {
 async fn work(process: Arc<Process>) {
     let (world, witness) = (&process.world, process.world.clone());
     let settings = Settings {
-        // At least as many as a graph has scopes that keep their worker, or its run could wait on itself.
-        capacity: world.rng().usize(2..6),
+        capacity: world.rng().usize(1..6),
         lease: Some(LEASE),
         drain: world.span(0..5000),
         on_fault: Box::new(move |error| excuse(&witness, &error.clone().into())),

@@ -23,14 +23,13 @@ use tokio::{
     sync::RwLock,
 };
 
-use super::{
-    cannot, environment,
-    folder::{HoldFolder, Name},
-    off_thread, text_of, users,
-};
-use crate::executor::{
-    ExecutorError, Result, Sandbox, ScopeRequest,
-    remote::{Channel, Machine, RemoteSandbox},
+use super::{cannot, environment, folder::HoldFolder, off_thread, text_of, users};
+use crate::{
+    executor::{
+        ExecutorError, Result, Sandbox, ScopeRequest,
+        remote::{Channel, Machine, RemoteSandbox},
+    },
+    shortage::{outwait, restore_open_files},
 };
 
 const READ_BYTES: usize = 64 << 10;
@@ -49,15 +48,15 @@ pub(super) async fn open(root: PathBuf, ids: RangeInclusive<u32>, scope: ScopeRe
     } else if !cfg!(target_os = "linux") || !rustix::process::geteuid().is_root() {
         return Err(ExecutorError::Failed("SLACKWATER_STEP_USERS needs a worker that is root, on Linux".into()));
     }
-    let name = HoldFolder::name(&scope);
-    let machine = Arc::new(off_thread(move || OwnUser::prepare(&root, &name, &ids)).await?);
+    let passable = root.clone();
+    off_thread(move || make_passable(&passable)).await?;
+    let (folder, lock) = HoldFolder::take(&root, &scope).await?;
+    let machine = Arc::new(off_thread(move || OwnUser::prepare(folder, &ids).inspect(|_| drop(lock))).await?);
     RemoteSandbox::open(machine.clone(), machine.exec(vec!["sh".into()], BTreeMap::new()), &scope).await
 }
 
 impl OwnUser {
-    fn prepare(root: &Path, name: &Name, ids: &RangeInclusive<u32>) -> Result<Self> {
-        make_passable(root)?;
-        let (folder, _lock) = HoldFolder::take(root, name)?;
+    fn prepare(folder: HoldFolder, ids: &RangeInclusive<u32>) -> Result<Self> {
         let (id, own) = (users::lend(ids, folder.path())?, folder.path().join("user"));
         // The innermost first, so that root is done with each folder before the user has it.
         let parts = [own.join("home"), own.join("tmp"), own.clone()];
@@ -116,7 +115,7 @@ impl Machine for OwnUser {
         confine(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
         let failed =
             |error| ExecutorError::from_io(&error, format!("cannot start a process as user {}: {error}", self.id));
-        let mut child = command.spawn().map_err(failed)?;
+        let mut child = outwait(|| std::future::ready(command.spawn().map_err(failed))).await?;
         let (Some(input), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
@@ -138,7 +137,7 @@ impl Machine for OwnUser {
 /// A session of its own, the usual signals, and no way back to root through a set-user-id program.
 #[allow(unsafe_code)]
 fn confine(command: &mut Command) {
-    // SAFETY: between `fork` and `exec` this only makes system calls, which take no pointers.
+    // SAFETY: between `fork` and `exec` this only makes system calls, and allocates nothing.
     unsafe {
         command.pre_exec(|| {
             for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
@@ -148,6 +147,7 @@ fn confine(command: &mut Command) {
             if libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) != 0 {
                 return Err(io::Error::last_os_error());
             }
+            restore_open_files(None);
             Ok(rustix::process::setsid().map(drop)?)
         });
     }

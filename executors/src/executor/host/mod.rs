@@ -3,10 +3,12 @@
 mod environment;
 mod files;
 mod folder;
+mod folder_lock;
 mod isolated;
 mod process;
 mod process_table;
 mod process_tree;
+mod removal;
 mod spawn;
 mod supervisor;
 mod users;
@@ -26,6 +28,7 @@ use slackwater_engine::{
     graph::{Checkpoints, Runtime},
 };
 use slackwater_store::StoreError;
+use tokio_util::sync::CancellationToken;
 
 use self::{folder::HoldFolder, process::HostProcess, supervisor::Supervisor};
 use super::{
@@ -33,7 +36,7 @@ use super::{
     beneath::Confined,
     settings::{SettingError, Variables},
 };
-use crate::workspace::Tracker;
+use crate::{shortage::outwait, workspace::Tracker};
 
 pub struct HostExecutor {
     root: PathBuf,
@@ -74,7 +77,9 @@ impl Executor for HostExecutor {
             return isolated::open(self.root.clone(), users.clone(), scope).await;
         }
         // A task of its own, so that the folder stays locked while files are written, even if the caller gives up.
-        let opening = tokio::spawn(HostSandbox::open(self.root.clone(), scope));
+        let given_up = CancellationToken::new();
+        let _give_up = given_up.clone().drop_guard();
+        let opening = tokio::spawn(HostSandbox::open(self.root.clone(), scope, given_up));
         Ok(Arc::new(opening.await.map_err(|error| StoreError::Unavailable(error.to_string()))??))
     }
 
@@ -104,15 +109,15 @@ struct HostSandbox {
 }
 
 impl HostSandbox {
-    async fn open(root: PathBuf, scope: ScopeRequest) -> Result<Self> {
-        let name = HoldFolder::name(&scope);
-        let (folder, supervisor, lock) = off_thread(move || {
-            let (folder, lock) = HoldFolder::take(&root, &name)?;
+    async fn open(root: PathBuf, scope: ScopeRequest, given_up: CancellationToken) -> Result<Self> {
+        let taken = given_up.run_until_cancelled(HoldFolder::take(&root, &scope)).await;
+        let (folder, lock) = taken.ok_or_else(|| ExecutorError::Failed("the scope is no longer wanted".into()))??;
+        let (folder, supervisor) = off_thread(move || {
             let supervisor = Supervisor::new(&folder);
-            Ok((Arc::new(folder), Arc::new(supervisor), lock))
+            Ok((Arc::new(folder), Arc::new(supervisor)))
         })
         .await?;
-        let (workspace, tracker) = match fill(&folder, &scope).await {
+        let (workspace, tracker) = match fill(&folder, &scope, given_up).await {
             Ok(filled) => filled,
             Err(error) => {
                 drop(lock);
@@ -133,7 +138,8 @@ impl HostSandbox {
     async fn read(&self, path: &str, limit: usize, remove: bool) -> Result<Option<Bytes>> {
         let path = Confined::new(self, path)?;
         let folder = self.folder.clone();
-        off_thread(move || {
+        patiently(move || {
+            folder.mend()?;
             let bytes = files::read(&path, limit, remove);
             folder.check_held()?;
             bytes
@@ -142,7 +148,11 @@ impl HostSandbox {
     }
 }
 
-async fn fill(folder: &HoldFolder, scope: &ScopeRequest) -> Result<(PathBuf, Option<Tracker>)> {
+async fn fill(
+    folder: &HoldFolder,
+    scope: &ScopeRequest,
+    given_up: CancellationToken,
+) -> Result<(PathBuf, Option<Tracker>)> {
     let tree = match &scope.files {
         Source::Empty => None,
         Source::Tree(tree) => Some(tree),
@@ -158,7 +168,7 @@ async fn fill(folder: &HoldFolder, scope: &ScopeRequest) -> Result<(PathBuf, Opt
         Checkpoints::On { exclude } => Some(exclude.as_slice()),
         Checkpoints::Off => None,
     };
-    let tracker = Tracker::restore(tree, &workspace, exclude.unwrap_or_default(), &scope.blobs).await?;
+    let tracker = Tracker::restore_until(given_up, tree, &workspace, exclude.unwrap_or_default(), &scope.blobs).await?;
     Ok((workspace, exclude.map(|_| tracker)))
 }
 
@@ -176,9 +186,9 @@ impl Sandbox for HostSandbox {
         // The root may lie inside the user's checkout, which git would otherwise take for the workspace's repository.
         command.env.entry("GIT_CEILING_DIRECTORIES".into()).or_insert(text_of(self.folder.path())?);
         let (folder, supervisor, workspace) = (self.folder.clone(), self.supervisor.clone(), self.workspace.clone());
-        let process = off_thread(move || {
-            folder.check_held()?;
-            HostProcess::start(command, Path::new(&workspace), &supervisor)
+        let process = patiently(move || {
+            folder.mend()?;
+            HostProcess::start(command.clone(), Path::new(&workspace), &supervisor)
         });
         Ok(Box::new(process.await?))
     }
@@ -186,8 +196,8 @@ impl Sandbox for HostSandbox {
     async fn write_file(&self, path: &str, contents: Bytes) -> Result<()> {
         let path = Confined::new(self, path)?;
         let folder = self.folder.clone();
-        off_thread(move || {
-            folder.check_held()?;
+        patiently(move || {
+            folder.mend()?;
             files::write(&path, &contents)
         })
         .await
@@ -203,6 +213,7 @@ impl Sandbox for HostSandbox {
 
     async fn checkpoint(&self) -> Result<Option<TreeId>> {
         let Some(tracker) = &self.tracker else { return Ok(None) };
+        self.folder.mend()?;
         let tree = tracker.checkpoint().await;
         // Afterwards, since a workspace that was being removed would have been stored as one that lost its files.
         self.folder.check_held()?;
@@ -241,6 +252,16 @@ fn text_of(path: &Path) -> Result<String> {
 /// For `map_err`.
 fn cannot(action: &'static str, path: &Path) -> impl Fn(io::Error) -> ExecutorError {
     move |error| ExecutorError::from_io(&error, format!("cannot {action} {}: {error}", path.display()))
+}
+
+/// As `off_thread`, for a job that can be tried again while the machine is short of something.
+async fn patiently<T: Send + 'static>(job: impl Fn() -> Result<T> + Send + Sync + 'static) -> Result<T> {
+    let job = Arc::new(job);
+    outwait(|| {
+        let job = job.clone();
+        off_thread(move || job())
+    })
+    .await
 }
 
 async fn off_thread<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

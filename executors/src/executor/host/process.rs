@@ -46,9 +46,14 @@ impl HostProcess {
             let child_ended = unix::signal(SignalKind::child())?;
             let ((stdout, child_stdout), (stderr, child_stderr)) = (io::pipe()?, io::pipe()?);
             let pipes = [Pipe::new(Stream::Stdout, stdout.into())?, Pipe::new(Stream::Stderr, stderr.into())?];
-            let child_stdin = feed(stdin)?;
+            let (child_stdin, feeder) = input_pipe(&stdin)?;
             let stdio = [child_stdin.as_fd(), child_stdout.as_fd(), child_stderr.as_fd()];
             let tree = supervisor.spawn(&program, &args, environment, folder, stdio)?;
+            // A script arrives on standard input, so it cannot run before its process has its limits.
+            if let Some(mut feeder) = feeder {
+                // A process need not read all of its input.
+                tokio::spawn(async move { feeder.write_all(&stdin).await.ok() });
+            }
 
             let (sender, events) = mpsc::channel(1);
             let (signalled, signal) = watch::channel(None);
@@ -105,16 +110,13 @@ impl Drop for HostProcess {
     }
 }
 
-/// The end from which the process reads these bytes.
-fn feed(bytes: Bytes) -> io::Result<OwnedFd> {
+/// The end from which the process reads these bytes, and the end to write them to if there are any.
+fn input_pipe(bytes: &Bytes) -> io::Result<(OwnedFd, Option<pipe::Sender>)> {
     if bytes.is_empty() {
-        return Ok(File::open("/dev/null")?.into());
+        return Ok((File::open("/dev/null")?.into(), None));
     }
     let (reader, writer) = io::pipe()?;
-    let mut writer = pipe::Sender::from_owned_fd(writer.into())?;
-    // A process need not read all of its input.
-    tokio::spawn(async move { writer.write_all(&bytes).await.ok() });
-    Ok(reader.into())
+    Ok((reader.into(), Some(pipe::Sender::from_owned_fd(writer.into())?)))
 }
 
 async fn pump(pipes: [Pipe; 2], ending: Ending, events: mpsc::Sender<Result<ProcessEvent>>) {

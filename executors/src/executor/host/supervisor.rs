@@ -21,7 +21,7 @@ use super::{
     spawn::Leader,
     watcher::{self, Watcher},
 };
-use crate::executor::Result;
+use crate::{executor::Result, shortage::restore_open_files};
 
 /// A finished step leaves a zombie until a sweep finds its tree empty. One is due after this many more.
 const SWEEP_EVERY: u64 = 32;
@@ -89,6 +89,7 @@ impl Supervisor {
         environment.insert(name.clone().into(), value.clone().into());
         let tree =
             Arc::new(ProcessTree::new(Leader::spawn(program, args, &environment, folder, stdio)?, (name, value)));
+        restore_open_files(Some(tree.leader.0));
         state.watcher.iter_mut().for_each(|watcher| watcher.watch(tree.id()));
         state.trees.insert(tree.id(), tree.clone());
         if state.spawned.is_multiple_of(SWEEP_EVERY) {

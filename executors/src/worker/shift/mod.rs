@@ -1,5 +1,8 @@
 //! A worker's life under one id and one lease: taking invitations, and passing its inbox on to its holds.
 
+mod parking;
+mod slots;
+
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -11,16 +14,14 @@ use slackwater_store::{
     Dispatch, Invitation, Letter, Notice, Pool, Store, StoreError,
     port::{Delivery, Queue},
 };
-use tokio::{
-    sync::{Semaphore, mpsc},
-    task::JoinSet,
-    time::Instant,
-};
+use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+pub(super) use self::slots::Slot;
+use self::{parking::Parked, slots::Slots};
 use super::{
-    Settings, hold,
+    Settings, Worker, hold,
     idleness::{Idleness, Next},
     lease::LeaseKeeper,
     orders::Orders,
@@ -28,6 +29,8 @@ use super::{
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 const BATCH: usize = 100;
+/// A lease lists every claim, idle or not, and has to fit in one row.
+const MOST_CLAIMS_ON_A_LEASE: usize = 1000;
 /// One request deletes this many orders, so they wait for each other. With a long poll on top, none waits so long
 /// that it comes again.
 const ACKNOWLEDGE_AT_ONCE: usize = 10;
@@ -41,6 +44,7 @@ pub(super) struct Shift {
     pub settings: Arc<Settings>,
     pub leave: CancellationToken,
     pub lease: LeaseKeeper,
+    pub slots: Slots,
     holds: Mutex<Holds>,
 }
 
@@ -53,15 +57,26 @@ struct Holds {
 struct Handle {
     run: RunId,
     claim: Claim,
+    /// Set once the hold is over, while its sandbox is kept.
+    parked: Option<Parked>,
     notices: mpsc::UnboundedSender<Notice>,
     quit: CancellationToken,
     ended: CancellationToken,
 }
 
+impl Worker {
+    /// Whether it holds no scope, and has claimed none.
+    pub fn is_idle(&self) -> bool {
+        let shift = self.shift.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        shift.is_none_or(|shift| shift.claims().is_empty())
+    }
+}
+
 impl Shift {
     pub fn new(store: Store, settings: Arc<Settings>, leave: CancellationToken) -> Arc<Self> {
         let id = WorkerId(format!("{:016x}", store.clock.random()));
-        Arc::new(Self { id, store, settings, leave, lease: LeaseKeeper::default(), holds: Mutex::default() })
+        let slots = Slots::new(settings.capacity);
+        Arc::new(Self { id, store, settings, leave, slots, lease: LeaseKeeper::default(), holds: Mutex::default() })
     }
 
     /// Returns when the worker has left, or has lost its lease.
@@ -112,7 +127,15 @@ impl Shift {
     }
 
     pub fn claims(&self) -> Vec<(RunId, Claim)> {
-        self.holds().by_ticket.values().map(|handle| (handle.run.clone(), handle.claim.clone())).collect()
+        let holds = self.holds();
+        let standing = holds.by_ticket.values().filter(|handle| handle.parked.is_none());
+        standing.map(|handle| (handle.run.clone(), handle.claim.clone())).collect()
+    }
+
+    /// How many more scopes it would take now.
+    pub fn room(&self) -> usize {
+        let most = if self.settings.lease.is_some() { MOST_CLAIMS_ON_A_LEASE } else { usize::MAX };
+        self.slots.free().min(most.max(self.slots.most_scopes).saturating_sub(self.holds().by_ticket.len()))
     }
 
     pub fn forget(&self, ticket: u64) {
@@ -121,8 +144,12 @@ impl Shift {
 
     /// Stops the chosen holds where they stand, and waits until their processes are gone.
     pub async fn end_holds(&self, chosen: impl Fn(&RunId, Hold) -> bool) {
+        self.end_where(|handle| chosen(&handle.run, handle.claim.hold)).await;
+    }
+
+    async fn end_where(&self, chosen: impl Fn(&Handle) -> bool) {
         let mut ending = Vec::new();
-        for handle in self.holds().by_ticket.values().filter(|handle| chosen(&handle.run, handle.claim.hold)) {
+        for handle in self.holds().by_ticket.values().filter(|handle| chosen(handle)) {
             handle.quit.cancel();
             ending.push(handle.ended.clone());
         }
@@ -157,10 +184,13 @@ impl Shift {
 
     /// Returns once the worker has been idle for long enough.
     async fn take_invitations(self: &Arc<Self>, tending: &mut JoinSet<()>) -> Result<(), StoreError> {
-        let slots = Arc::new(Semaphore::new(self.settings.capacity));
         let (queue, mut idleness) = (Pool::queue(&self.settings.pool), Idleness::new(self.settings.idle));
         loop {
-            drop(slots.acquire().await);
+            self.slots.until_free().await;
+            if self.room() == 0 && self.slots.free() > 0 {
+                tending.join_next().await;
+                continue;
+            }
             while tending.try_join_next().is_some() {}
             let wait = match idleness.next(!tending.is_empty()) {
                 Next::Poll(wait) => wait,
@@ -173,18 +203,17 @@ impl Shift {
                 Next::Leave => return Ok(()),
             };
             let (mut taken, mut posted) = (Vec::new(), Vec::new());
-            for delivery in self.receive(&queue, slots.available_permits().min(BATCH), wait).await? {
+            for delivery in self.receive(&queue, self.room().clamp(1, BATCH), wait).await? {
                 let Some((run, hold)) = self.open::<Invitation>(&delivery).await else { continue };
-                let Ok(slot) = slots.clone().try_acquire_owned() else { continue };
                 taken.push(delivery);
                 let Some((claim, orders, quit, ended)) = self.register(&run, hold) else { continue };
                 let span = tracing::info_span!("hold", %run, scope = %hold.scope, epoch = %hold.epoch);
-                let tend = hold::tend(self.clone(), run.clone(), claim.clone(), orders, quit);
+                let tend = hold::tend(self.clone(), run.clone(), claim.clone(), self.slots.take(), orders, quit);
                 let ended = ended.drop_guard();
                 tending.spawn(
                     async move {
                         tend.await;
-                        drop((slot, ended));
+                        drop(ended);
                     }
                     .instrument(span),
                 );
@@ -212,8 +241,14 @@ impl Shift {
         let claim = Claim { hold, worker: self.id.clone(), ticket: holds.last_ticket };
         let (notices, received) = mpsc::unbounded_channel();
         let (quit, ended) = (CancellationToken::new(), CancellationToken::new());
-        let handle =
-            Handle { run: run.clone(), claim: claim.clone(), notices, quit: quit.clone(), ended: ended.clone() };
+        let handle = Handle {
+            run: run.clone(),
+            claim: claim.clone(),
+            parked: None,
+            notices,
+            quit: quit.clone(),
+            ended: ended.clone(),
+        };
         holds.by_ticket.insert(claim.ticket, handle);
         Some((claim, Orders::new(received), quit, ended))
     }
