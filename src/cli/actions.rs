@@ -47,6 +47,7 @@ impl ActionsArgs {
             images: self.images.into_iter().collect(),
             skip_unsupported: self.skip_unsupported,
             untrusted: false,
+            foreign_inputs: false,
             repository: describe_repository(project.source().unwrap_or(project.root())),
         })
     }

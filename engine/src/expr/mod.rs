@@ -8,6 +8,7 @@ mod builtins;
 mod environment;
 mod eval;
 pub mod loose;
+pub mod marks;
 mod meter;
 mod missing;
 mod spelled;

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
-use slackwater_engine::Expr;
+use slackwater_engine::{Expr, expr::marks};
 use slackwater_executors::{executor::Command, step::StepError};
 
 use crate::{
     Result,
-    contexts::{Variables, text, variables},
+    code::split_words,
+    contexts::{Variables, marked_text, text, variables},
     job::Word,
     plan::{ActionPlan, Container, Formula, Hook, Program, Reference, Runs, StepPlan, Uses},
     process::Launch,
@@ -155,7 +156,7 @@ impl Runner<'_> {
         let level = Level { action: Some(invocation.location.clone()), ..level.clone() };
         for (name, default) in &invocation.action.inputs {
             if input(&inputs, name).is_none() {
-                inputs.insert(name.clone(), text(&self.evaluate(default, &level).await?).into());
+                inputs.insert(name.clone(), marked_text(&self.evaluate(default, &level).await?).into());
             }
         }
         Ok(Level { inputs: Some(inputs), ..level })
@@ -180,7 +181,7 @@ impl Runner<'_> {
             }
         }
         for (name, value) in declared {
-            outputs.insert(name.clone(), text(&self.evaluate(value, &level).await?).into());
+            outputs.insert(name.clone(), marked_text(&self.evaluate(value, &level).await?).into());
         }
         first_error.map_or(Ok(()), |(class, message)| Err(StepError::failed(class, message)))
     }
@@ -221,20 +222,24 @@ impl Runner<'_> {
     async fn invoke(&mut self, program: &Program, entry: &str, level: &Level, outputs: &mut Variables) -> Result<()> {
         let mut env = self.job.results.environment();
         let name_of = |name: &str| format!("INPUT_{}", name.replace(' ', "_").to_uppercase());
-        env.extend(level.inputs.iter().flatten().map(|(name, value)| (name_of(name), text(value))));
+        let repository = level.action.as_ref().map(|action| action.repository.as_str()).filter(|name| !name.is_empty());
+        for (name, value) in level.inputs.iter().flatten() {
+            env.insert(name_of(name), self.input_text(repository.unwrap_or(level.folder()), name, value)?);
+        }
         let state = self.job.progress().states.get(&level.key).cloned().unwrap_or_default();
         env.extend(state.iter().map(|(name, value)| (format!("STATE_{name}"), text(value))));
         let command = Command { env, ..Command::default() };
-        let launch = match &program.container {
+        let mut launch = match &program.container {
             Some(container) => {
                 self.in_container(container, Command { program: entry.into(), ..command }, level).await?
             }
             None => {
                 let program = self.job.machine.node(self.step).await?.to_owned();
                 let args = vec![format!("{}/{entry}", level.folder())];
-                Launch { command: Command { program, args, ..command }, image: None }
+                Launch { command: Command { program, args, ..command }, image: None, sources: Vec::new() }
             }
         };
+        launch.sources.extend(level.inputs.iter().flatten().map(|(_, value)| marked_text(value)));
         self.execute(launch, level, outputs).await
     }
 
@@ -243,19 +248,23 @@ impl Runner<'_> {
             Some(image) => image.to_owned(),
             None => self.build(&format!("{}/{}", level.folder(), container.image)).await?,
         };
-        let given = |name| level.inputs.as_ref().and_then(|inputs| input(inputs, name)).map(text).unwrap_or_default();
-        if command.program.is_empty() {
-            command.program = given("entrypoint");
-        }
-        command.args = match self.evaluate(&container.args, level).await? {
-            Value::Array(args) => args.iter().map(text).collect(),
-            _ => shlex::split(&given("args"))
+        let given =
+            |name| level.inputs.as_ref().and_then(|inputs| input(inputs, name)).map(marked_text).unwrap_or_default();
+        let entry = if command.program.is_empty() { given("entrypoint") } else { command.program };
+        let mut sources = match self.evaluate(&container.args, level).await? {
+            Value::Array(args) => args.iter().map(marked_text).collect(),
+            _ => split_words(&given("args"))
                 .ok_or_else(|| StepError::failed("action.invalid", "`args` has an open quote"))?,
         };
-        let (own, of_step) = (variables(self.evaluate(&container.env, level).await?)?, self.env(level));
+        self.check_container_command(&entry, &sources)?;
+        command.program = marks::unmarked(&entry);
+        command.args = sources.iter().map(|arg| marks::unmarked(arg)).collect();
+        let own = variables(self.evaluate(&container.env, level).await?)?;
+        let of_step = self.env(level);
         let unset = own.iter().filter(|(name, _)| !of_step.contains_key(*name));
         command.env.extend(unset.map(|(name, value)| (name.clone(), text(value))));
-        Ok(Launch { command, image: Some(image) })
+        sources.extend(own.values().map(marked_text));
+        Ok(Launch { command, image: Some(image), sources })
     }
 }
 

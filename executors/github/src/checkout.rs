@@ -1,7 +1,7 @@
 //! `actions/checkout` of the run's own repository: its source snapshot, over a `.git` made from its stored history.
 
 use bytes::Bytes;
-use slackwater_engine::Source;
+use slackwater_engine::{Source, expr::marks};
 use slackwater_executors::{
     executor::{Command, ExecutorError},
     step::StepError,
@@ -120,7 +120,7 @@ impl Runner<'_> {
         if path.starts_with('/') || path.split('/').any(|name| name == "..") || wanted.starts_with('-') {
             return Err(StepError::failed(CLASS, "`path` must be inside the workspace, and `ref` must be a ref"));
         }
-        outputs.insert("ref".into(), if is_here { git_ref.as_str() } else { wanted }.into());
+        outputs.insert("ref".into(), marks::marked(if is_here { &git_ref } else { wanted }).into());
         if let Source::InPlace(_) = self.job.origin.source {
             outputs.insert("commit".into(), sha.into());
             let refusal = StepError::failed(CLASS, "with --in-place no other `ref` or `path` can be checked out");
@@ -140,7 +140,7 @@ impl Runner<'_> {
             let [submodules, lfs] = ["submodules", "lfs"].map(|name| setting(name).to_lowercase());
             let args = ["-ec", LINKED_FILES, "sh", &folder, &submodules, &lfs].map(String::from).into();
             let command = Command { program: "sh".into(), args, ..Command::default() };
-            return self.execute(Launch { command, image: None }, level, outputs).await;
+            return self.execute(Launch { command, image: None, sources: Vec::new() }, level, outputs).await;
         }
         self.extract_source(&folder).await?;
         let stem = self.scratch_name();

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use slackwater_engine::{
     Binding, Expr,
-    expr::{Environment, Found, Table, loose},
+    expr::{Environment, Found, Table, loose, marks},
 };
 use slackwater_executors::step::{Step, StepError};
 
@@ -87,6 +87,8 @@ impl Table for OnDemand {
 struct Contexts {
     values: Variables,
     secrets: OnDemand,
+    /// A caller may pass an outsider's text as a secret.
+    marked_secrets: OnDemand,
     hashes: OnDemand,
 }
 
@@ -100,6 +102,7 @@ impl Table for Contexts {
     fn field(&self, name: &str) -> Found<'_> {
         match name {
             "secrets" => Found::Table(&self.secrets),
+            "marked_secrets" => Found::Table(&self.marked_secrets),
             "hashes" => Found::Table(&self.hashes),
             _ => self.values.get(name).map_or(Found::NULL, Found::Borrowed),
         }
@@ -119,17 +122,20 @@ pub(crate) async fn evaluate(
     if let Expr::Literal(value) = expr {
         return Ok(value.clone());
     }
-    let lazy = OnDemand { all: secrets.names(), ..OnDemand::default() };
-    let mut contexts = Contexts { values: values(), secrets: lazy, hashes: OnDemand::default() };
+    let lazy = || OnDemand { all: secrets.names(), ..OnDemand::default() };
+    let mut contexts =
+        Contexts { values: values(), secrets: lazy(), marked_secrets: lazy(), hashes: OnDemand::default() };
     loop {
         let value = expr.evaluate(&contexts);
-        let (names, patterns) = (contexts.secrets.wanted.take(), contexts.hashes.wanted.take());
+        let names = &contexts.secrets.wanted.take() | &contexts.marked_secrets.wanted.take();
+        let patterns = contexts.hashes.wanted.take();
         if names.is_empty() && patterns.is_empty() {
             return value.map(|value| Value::clone(&value)).map_err(|error| StepError::failed("expression", error.0));
         }
         for name in names {
             let value = secrets.get(step, &name).await?;
-            contexts.secrets.known.insert(name, value);
+            contexts.secrets.known.insert(name.clone(), text(&value).into());
+            contexts.marked_secrets.known.insert(name, value);
         }
         for patterns in patterns {
             let hash = hash_files(step, &patterns).await?;
@@ -138,11 +144,13 @@ pub(crate) async fn evaluate(
     }
 }
 
-/// A mapping with every value as text.
+/// A mapping with every value as text, which keeps its marks.
 pub(crate) fn variables(value: Value) -> Result<Variables> {
     match value {
         Value::Null => Ok(Map::new()),
-        Value::Object(fields) => Ok(fields.into_iter().map(|(name, value)| (name, text(&value).into())).collect()),
+        Value::Object(fields) => {
+            Ok(fields.into_iter().map(|(name, value)| (name, marked_text(&value).into())).collect())
+        }
         other => {
             let message = format!("expected a mapping, not {}", slackwater_engine::value::kind(&other));
             Err(StepError::failed("expression", message))
@@ -150,6 +158,11 @@ pub(crate) fn variables(value: Value) -> Result<Variables> {
     }
 }
 
+/// The value as a process is to get it.
 pub(crate) fn text(value: &Value) -> String {
+    marks::unmarked(&loose::to_text(value))
+}
+
+pub(crate) fn marked_text(value: &Value) -> String {
     loose::to_text(value).into_owned()
 }

@@ -90,7 +90,8 @@ impl Progress {
 
 impl Job {
     pub async fn new(kind: &GithubStep, step: &Step, set_up: SetUp) -> Result<Self> {
-        let SetUp { mut plan, mut contexts, origin, calls, timeout_minutes, ports, has_container, revision } = set_up;
+        let SetUp { mut plan, mut contexts, origin, calls, timeout_minutes, ports, has_container, revision, .. } =
+            set_up;
         plan.fetch = revision.or(plan.fetch);
         let machine = Machine::probe(step, &kind.tool_cache).await?;
         let token = token(step, if plan.untrusted { Access::None } else { plan.access }).await?;
@@ -231,7 +232,8 @@ impl Job {
         progress.fail_if(progress.background_failed);
     }
 
-    /// Runs the actions' `post`, last first, and gives the job's `result` and `outputs`.
+    /// Runs the actions' `post`, last first, and gives the job's `result` and `outputs`. Those that hold an
+    /// outsider's text are also under `marked`, with their marks.
     pub async fn complete(&self, step: &Step, cancelled: bool) -> Result<Outcome> {
         self.join_the_rest();
         let (mut runner, level) = self.runner(step, self.plan.steps.len(), cancelled);
@@ -242,17 +244,22 @@ impl Job {
                 (ended, runner.status) = (post, Word::Failure);
             }
         }
+        let mut outputs = Variables::new();
+        let mut marked = Variables::new();
         for (name, value) in variables(runner.evaluate(&self.plan.outputs, &level).await?)? {
-            match value.as_str().unwrap_or_default() {
-                "" => {}
-                text if hold(step)?.reveals_secret(text) => {
-                    runner.say(&format!("warning: the output `{name}` is left out, since it holds a secret")).await;
-                }
-                _ => drop(ended.outputs.insert(name, value)),
+            let plain = text(&value);
+            if hold(step)?.reveals_secret(&plain) {
+                runner.say(&format!("warning: the output `{name}` is left out, since it holds a secret")).await;
+            } else if !plain.is_empty() {
+                marked.extend((value != plain).then(|| (name.clone(), value)));
+                outputs.insert(name, plain.into());
             }
         }
         let outcome = runner.outcome(&ended);
         let mut output = Value::clone(&outcome.output);
+        for (key, values) in [("outputs", outputs), ("marked", marked)].into_iter().filter(|(_, it)| !it.is_empty()) {
+            output[key] = values.into();
+        }
         // A job that ran out of time counts as cancelled for its own cleanup, and as failed for all else.
         output["result"] =
             json!(if runner.status == Word::Cancelled && !cancelled { Word::Failure } else { runner.status });

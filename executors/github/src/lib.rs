@@ -5,11 +5,13 @@
 
 mod action;
 mod checkout;
+mod code;
 mod commands;
 mod commits;
 mod contexts;
 mod env_file;
 mod fetcher;
+mod given;
 mod hash_files;
 mod history;
 mod image;
@@ -32,7 +34,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use serde_json::Value;
-use slackwater_engine::Outcome;
+use slackwater_engine::{Outcome, Status};
 use slackwater_executors::step::{HoldServices, Step, StepError, StepKind};
 
 pub use self::{
@@ -42,7 +44,7 @@ pub use self::{
 };
 use self::{
     job::Job,
-    plan::{Config, Phase},
+    plan::{Config, Phase, WithoutArm},
 };
 
 type Result<T, E = StepError> = std::result::Result<T, E>;
@@ -52,8 +54,8 @@ type Result<T, E = StepError> = std::result::Result<T, E>;
 pub struct Syntax {
     /// The path and text of an `action.yml`, to its plan.
     pub lower_action: fn(&str, &str) -> Result<Value, String>,
-    /// A script with outsiders' text marked, and whether its shell is a POSIX one, to its text and values.
-    pub protect_script: fn(&str, bool) -> Result<ProtectedScript, String>,
+    /// A script with outsiders' text marked, and the name of the program that runs it, to its text and values.
+    pub protect_script: fn(&str, &str) -> Result<ProtectedScript, String>,
 }
 
 pub type ProtectedScript = (String, Vec<String>);
@@ -77,7 +79,16 @@ impl StepKind for GithubStep {
         };
         match phase {
             Phase::SetUp(set_up) => {
+                let without_arm = set_up.without_arm;
                 let new = Job::new(self, step, *set_up).await?;
+                match without_arm.filter(|_| new.machine.context["arch"] != "ARM64") {
+                    Some(WithoutArm::Skip) => return Ok(Outcome::of(Status::Skipped)),
+                    Some(WithoutArm::Fail) => {
+                        let message = "the job asks for an Arm runner, and its worker has another processor";
+                        return Err(StepError::failed("unsupported.architecture", message));
+                    }
+                    None => {}
+                }
                 memory.get_or_init(|| Box::new(new));
                 job()?.prepare(step).await
             }

@@ -45,8 +45,17 @@ pub(crate) struct SetUp {
     /// The `ports` of each service.
     pub ports: Value,
     pub has_container: bool,
+    /// For a job that asks for an Arm runner, what becomes of it on another processor.
+    pub without_arm: Option<WithoutArm>,
     /// What the run's first step found for the plan's `fetch`.
     pub revision: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WithoutArm {
+    Fail,
+    Skip,
 }
 
 /// A retry keeps the id of the run that it repeats, as a re-run does on GitHub.

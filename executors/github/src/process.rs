@@ -14,9 +14,12 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     Result,
+    code::check_variables,
     commands::{Commands, MatcherChange, Requests},
     contexts::{Variables, text},
-    env_file, hold,
+    env_file,
+    given::Given,
+    hold,
     machine::shell,
     matchers::Matchers,
     runner::{Level, Runner},
@@ -40,6 +43,8 @@ pub(crate) struct Launch {
     pub command: Command,
     /// Run in a container of its own.
     pub image: Option<String>,
+    /// The script or the inputs that it was made from, with outsiders' text marked.
+    pub sources: Vec<String>,
 }
 
 impl Runner<'_> {
@@ -48,6 +53,8 @@ impl Runner<'_> {
         if *self.step.stop.borrow() != Stop::No {
             return Err(StepError::stopped());
         }
+        let variables = self.env(level);
+        check_variables(&variables)?;
         let (sandbox, prefix) = (&self.step.sandbox, self.scratch_name());
         let files = FILES.map(|name| format!("{prefix}-{name}"));
         try_join_all(files.iter().map(|path| sandbox.write_file(path, Bytes::new()))).await?;
@@ -70,6 +77,8 @@ impl Runner<'_> {
         };
         let exit = self.follow(process, &mut commands).await;
         let read = self.read_files(&files, &mut commands.requests).await;
+        let given = Given::new(&launch.sources, &variables, &self.job.contexts["github"]);
+        let read = read.and(given.mark(&mut commands.requests));
         let fault = self.grant(commands.requests, level, outputs).await;
         if let Some(failure) = script::failure_of(exit?) {
             return Err(StepError::failed("exit_status", failure.message));

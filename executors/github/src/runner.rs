@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-use slackwater_engine::{Outcome, Status, expr::loose, limits, value};
+use slackwater_engine::{
+    Outcome, Status,
+    expr::{loose, marks},
+    limits, value,
+};
 use slackwater_executors::step::{Step, StepError};
 use slackwater_store::Stream;
 use tokio::time::Instant;
@@ -18,7 +22,7 @@ use crate::{
     process::TIMEOUT,
 };
 
-/// What steps leave for later ones.
+/// What steps leave for later ones. Here and in a [`Level`], outsiders' text has its marks.
 #[derive(Clone, Default)]
 pub(crate) struct Effects {
     pub env: Variables,
@@ -137,19 +141,27 @@ impl Runner<'_> {
         let [success, failure] = [!level.failed, level.failed].map(|is| is && (level.in_composite || !cancelled));
         let mut job = self.job.contexts["job"].clone();
         (job["status"], job["services"]) = (json!(self.status), json!(self.job.ports.context));
+        let carriers = [("env", self.env(level)), ("steps", level.steps.clone())];
+        let mut marked = self.job.contexts.get("marked").and_then(Value::as_object).cloned().unwrap_or_default();
+        let mut plain = Vec::new();
+        for (name, values) in carriers.into_iter().chain(level.inputs.clone().map(|inputs| ("inputs", inputs))) {
+            let values = Value::Object(values);
+            plain.push((name, marks::map_texts(&values, &marks::unmarked)));
+            marked.insert(name.to_owned(), values);
+        }
         let own = [
             ("github", self.github(level)),
-            ("env", self.env(level).into()),
-            ("steps", level.steps.clone().into()),
+            ("marked", marked.into()),
             ("job", job),
             ("status", json!({ "success": success, "failure": failure, "cancelled": cancelled })),
         ];
-        let own = own.into_iter().chain(level.inputs.clone().map(|inputs| ("inputs", inputs.into())));
-        let shared = self.job.contexts.iter().filter(|(name, _)| *name != "github");
+        let own = own.into_iter().chain(plain);
+        let shared = self.job.contexts.iter().filter(|(name, _)| !matches!(name.as_str(), "github" | "marked"));
         let shared = shared.map(|(name, value)| (name.clone(), value.clone()));
         shared.chain(own.map(|(name, value)| (name.to_owned(), value))).collect()
     }
 
+    /// The value has outsiders' text marked, unless it is a condition or a number.
     pub async fn evaluate(&self, formula: &Formula, level: &Level) -> Result<Value> {
         contexts::evaluate(self.step, formula, &self.job.secrets, || self.contexts(level)).await
     }
@@ -207,7 +219,9 @@ impl Runner<'_> {
         }
     }
 
-    /// The node's outcome. Its output has the step's `outputs`, `annotations` and `summary`, where there are any.
+    /// The node's outcome. Its output has the step's `annotations` and `summary`, where there are any.
+    ///
+    /// A step's outputs stay on the worker: they often hold a token, which only a later step masks.
     pub fn outcome(&self, ended: &Ended) -> Outcome {
         let outcome = match (&ended.error, ended.conclusion) {
             (Some((TIMEOUT, message)), Word::Failure) => Outcome::timed_out(message),
@@ -219,11 +233,7 @@ impl Runner<'_> {
             (None, Word::Cancelled) => Outcome::of(Status::Cancelled),
             (None, _) => Outcome::of(Status::Success),
         };
-        let parts = [
-            ("outputs", json!(ended.outputs)),
-            ("annotations", json!(self.annotations)),
-            ("summary", json!(self.summary)),
-        ];
+        let parts = [("annotations", json!(self.annotations)), ("summary", json!(self.summary))];
         outcome.with_output(parts.into_iter().filter(|(_, part)| value::is_true(part)).collect::<Value>())
     }
 }

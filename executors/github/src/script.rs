@@ -1,34 +1,36 @@
 //! A `run:` step: its script in a file, and the shell that is given that file.
 
+use slackwater_engine::expr::marks;
 use slackwater_executors::{executor::Command, step::StepError};
 
 use crate::{
     Result,
-    contexts::{Variables, text},
+    code::refusal,
+    contexts::{Variables, marked_text},
     plan::{Formula, Run},
     process::Launch,
     runner::{Level, Runner},
 };
 
-const POSIX_SHELLS: [&str; 5] = ["bash", "sh", "dash", "ash", "ksh"];
-/// Given as a `shell`, these take the script as a file and run none of it.
-const COPIERS: [&str; 4] = ["cat", "cp", "install", "mv"];
-
 impl Runner<'_> {
     pub async fn script(&mut self, run: &Run, level: &Level, outputs: &mut Variables) -> Result<()> {
         let plan = &self.job.plan;
         let shell = self.setting(&run.shell, &plan.shell, level).await?;
-        let directory = self.setting(&run.directory, &plan.directory, level).await?;
+        let is_foreign = shell.contains(marks::MARK);
+        let shell = marks::unmarked(&shell);
+        if is_foreign && shell.contains("{0}") {
+            return Err(refusal("`shell`", "it would choose the command to run"));
+        }
+        let directory = marks::unmarked(&self.setting(&run.directory, &plan.directory, level).await?);
         let template = template(&shell, self.job.machine.has_bash);
         let words = shlex::split(template).filter(|_| template.contains("{0}"));
         let unknown = || StepError::failed("bad_shell", format!("`{shell}` is no Linux shell, and has no `{{0}}`"));
         let words = words.filter(|words| !words.is_empty()).ok_or_else(unknown)?;
-        let program = words[0].rsplit('/').next().unwrap_or_default();
+        let mut programs = words.iter().filter_map(|word| word.rsplit('/').next());
+        let program = programs.find(|name| *name != "env").unwrap_or_default();
 
-        let marked = text(&self.evaluate(&run.script, level).await?);
-        let marked = if COPIERS.contains(&program) { marked.replace('\0', "") } else { marked };
-        let protected = (self.job.kind.syntax.protect_script)(&marked, POSIX_SHELLS.contains(&program));
-        let (script, values) = protected.map_err(|fault| StepError::failed("script.unsafe_value", fault))?;
+        let marked = marked_text(&self.evaluate(&run.script, level).await?);
+        let (script, values) = self.protect("this script", &marked, program)?;
         let (extension, script) = match program {
             "bash" | "sh" => (".sh", script),
             "python" => (".py", script),
@@ -52,13 +54,13 @@ impl Runner<'_> {
         let values = values.into_iter().enumerate();
         let env = values.map(|(number, value)| (format!("SLACKWATER_VALUE_{number}"), value)).collect();
         let command = Command { program: args.remove(0), args, env, ..Command::default() };
-        self.execute(Launch { command, image: None }, level, outputs).await
+        self.execute(Launch { command, image: None, sources: vec![marked] }, level, outputs).await
     }
 
     /// A job's defaults do not reach into an action.
     async fn setting(&self, own: &Formula, default: &Formula, level: &Level) -> Result<String> {
-        match text(&self.evaluate(own, level).await?) {
-            own if own.is_empty() && level.inputs.is_none() => Ok(text(&self.evaluate(default, level).await?)),
+        match marked_text(&self.evaluate(own, level).await?) {
+            own if own.is_empty() && level.inputs.is_none() => Ok(marked_text(&self.evaluate(default, level).await?)),
             own => Ok(own),
         }
     }

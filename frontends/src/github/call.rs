@@ -10,9 +10,9 @@ use slackwater_engine::{
 
 use super::{
     Lowering,
-    expression::{text, truth},
-    inputs::{Declared, Kind},
-    job::Job,
+    expression::{Vocabulary, text, truth},
+    inputs::{Declared, Kind, MARKED_INPUTS},
+    job::{Job, MARKED_OUTPUTS},
     known::Known,
     lookup::Lookup,
     reference::{REMOTE_FILE, Reference},
@@ -34,7 +34,8 @@ impl Lowering<'_> {
             Some(_) => Expr::call("success", []).then_else(Binding::Output.into(), Expr::NULL),
             None => Binding::Output.into(),
         };
-        Node { set: job.publish(outputs), ..Node::new(name, action) }
+        let plain = Expr::call("omit", [outputs.clone(), Expr::literal([MARKED_OUTPUTS])]);
+        Node { set: job.publish(plain, outputs.field(MARKED_OUTPUTS)), ..Node::new(name, action) }
     }
 
     fn called(&mut self, job: &Job) -> Option<Call> {
@@ -50,12 +51,14 @@ impl Lowering<'_> {
             let message = format!("`{}` cannot be called", source.path());
             self.templates.reader.error(job.span, "call.not_reusable", message, "add `workflow_call` to its `on:`");
         }
-        let inputs = self.arguments(job, &declared);
+        let inputs = self.arguments(job, &declared, &job.vocabulary);
+        let marked_inputs = self.arguments(job, &declared, &job.vocabulary.marking());
         let (outer, known_inputs) = (&job.workflow.known.params, job.workflow.known.value(&inputs));
         let params = json!({ "github": outer["github"], "vars": outer["vars"], "inputs": known_inputs });
         workflow.known = Known::new(params, known_inputs.is_some());
         let findings = self.lookup.as_ref().map(|_| ("lookup", Lookup::findings()));
-        let own = [("inputs", inputs), ("secrets", self.passed_secrets(job, &workflow))];
+        let own =
+            [("inputs", inputs), (MARKED_INPUTS, marked_inputs), ("secrets", self.passed_secrets(job, &workflow))];
         let own = Expr::object(own.into_iter().chain(findings));
         let outer_access = self.callers_access;
         self.callers_access = self.access_of(job);
@@ -111,7 +114,7 @@ impl Lowering<'_> {
     }
 
     /// The callee's `inputs` context.
-    fn arguments(&mut self, job: &Job, declared: &[Declared]) -> Expr {
+    fn arguments(&mut self, job: &Job, declared: &[Declared], vocabulary: &Vocabulary) -> Expr {
         let given: Vec<_> =
             job.fields.get("with").into_iter().flat_map(|with| self.templates.reader.entries(with)).collect();
         for (name, entry) in &given {
@@ -126,20 +129,22 @@ impl Lowering<'_> {
                 let message = format!("the called workflow needs the input `{}`", input.name);
                 self.templates.reader.error(job.span, "input.missing", message, "add it under `with:`");
             }
-            (input.name, written.map_or(input.default.clone(), |(_, entry)| self.argument(job, input, &entry.value)))
+            let default = input.default_in(vocabulary);
+            (input.name, written.map_or(default, |(_, entry)| self.argument(input, &entry.value, vocabulary)))
         }))
     }
 
-    fn argument(&mut self, job: &Job, input: &Declared, yaml: &Yaml) -> Expr {
+    fn argument(&mut self, input: &Declared, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
         if !has_expression(yaml) {
             let mismatch = || self.templates.reader.mismatch(yaml, input.kind.describe(), "match the input's `type`");
             return Expr::Literal(input.kind.read(&plain(yaml)).or_else(mismatch).unwrap_or_default());
         }
-        let value = self.templates.value(yaml, &job.vocabulary);
+        let default = input.default_in(vocabulary);
+        let value = self.templates.value(yaml, &vocabulary.plain());
         match input.kind {
-            Kind::Text => text(value),
+            Kind::Text => text(self.templates.value(yaml, vocabulary)),
             Kind::Flag => Expr::All(vec![truth(value.clone()), !value.equals("false")]),
-            Kind::Number => Expr::call("default", [Expr::call("to_number", [value]), input.default.clone()]),
+            Kind::Number => Expr::call("default", [Expr::call("to_number", [value]), default]),
         }
     }
 

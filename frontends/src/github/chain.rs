@@ -73,11 +73,12 @@ impl Lowering<'_> {
                 Some(Expr::All(approval.precondition.into_iter().chain(placement.fits.clone()).collect()));
             last = vec![self.add_node(flow, approval, job.span, &last)];
         }
-        let set_up = leg.on_worker("set-up", "set_up", self.set_up(job, &steps, placement.containers));
+        let set_up = leg.on_worker("set-up", "set_up", self.set_up(job, &steps, placement.machine));
         let set_up = self.add_node(flow, Node { precondition: placement.fits, ..set_up }, job.span, &last);
         let last = self.steps(&leg, &steps, set_up);
         let complete = leg.after_set_up(leg.on_worker("complete", "complete", Expr::Object(Vec::new())), true);
-        let set = job.publish(Expr::from(Binding::Output).field("outputs"));
+        let set =
+            job.publish(Expr::from(Binding::Output).field("outputs"), Expr::from(Binding::Output).field("marked"));
         let complete = Node { set, outlasts_cancel: true, ..complete };
         let complete = self.add_node(flow, complete, job.span, &last);
         if let Some(yaml) = job.fields.get("continue-on-error") {
@@ -111,7 +112,7 @@ impl Lowering<'_> {
         running.into_values().chain([last]).collect()
     }
 
-    fn set_up(&mut self, job: &Job, steps: &[Step], containers: [(&str, Expr); 2]) -> Expr {
+    fn set_up(&mut self, job: &Job, steps: &[Step], machine: [(&str, Expr); 3]) -> Expr {
         let (fields, top) = (job.fields, job.workflow.fields);
         let leg = ["github", "inputs", "vars", "needs", "strategy", "matrix"];
         let workflow_env = self.templates.mapping(top.get("env"), &on_worker(&["github", "inputs", "vars", "secrets"]));
@@ -149,7 +150,7 @@ impl Lowering<'_> {
             ("timeout_minutes", minutes.unwrap_or(Expr::NULL)),
         ];
         let revision = self.lookup.as_ref().map(|_| ("revision", Lookup::findings().field("revision")));
-        Expr::object(config.into_iter().chain(containers).chain(revision))
+        Expr::object(config.into_iter().chain(machine).chain(revision))
     }
 
     fn container_env(&mut self, container: Option<&Yaml>) -> Expr {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use slackwater_engine::expr::loose;
+use slackwater_engine::expr::{loose, marks};
 
 use super::{
     Lowering,
     delivery::{is_merged, text_at},
+    inputs::{MARKED_DISPATCH, MARKED_INPUTS},
     workflow::Workflow,
 };
 use crate::hint;
@@ -30,6 +31,9 @@ pub struct Occasion {
     pub skip_unsupported: bool,
     /// The run is about a stranger's code, such as a fork's. This counts for a workflow of any format.
     pub untrusted: bool,
+    /// The launch's inputs are an outsider's text: a trigger's sender, or a token that may not run code, chose them.
+    #[serde(skip)]
+    pub foreign_inputs: bool,
     pub repository: Repository,
 }
 
@@ -70,17 +74,27 @@ impl Repository {
 }
 
 impl Lowering<'_> {
-    /// The `github` and `inputs` contexts.
-    pub(super) fn event(&mut self, workflow: &Workflow) -> (Value, Value) {
+    /// The run's `params`: its contexts, and its inputs once more with outsiders' text marked.
+    pub(super) fn params(&mut self, workflow: &Workflow) -> Value {
         let event = self.event_name(workflow);
         let repository = &self.occasion.repository;
         let mut payload = self.occasion.payload.clone().map_or_else(|| made_up(repository, &event), Value::Object);
-        let inputs = self.launch_inputs(workflow, &event, &payload["inputs"]);
-        if event == "workflow_dispatch" {
-            payload["inputs"] = inputs.iter().map(|(name, value)| (name.clone(), loose::to_text(value))).collect();
+        let marked = self.launch_inputs(workflow, &event, &payload["inputs"]);
+        let inputs = marks::map_texts(&marked, &marks::unmarked);
+        let is_dispatch = event == "workflow_dispatch";
+        if is_dispatch {
+            payload["inputs"] = as_texts(&inputs);
         }
         let path = &self.request.launch.path;
-        (context(repository, &event, payload, workflow.name().unwrap_or(path), path), inputs.into())
+        let github = context(repository, &event, payload, workflow.name().unwrap_or(path), path);
+        let mut params = json!({ "github": github, "inputs": inputs, "vars": self.occasion.vars });
+        if is_dispatch && inputs != json!({}) {
+            params[MARKED_DISPATCH] = as_texts(&marked);
+        }
+        if marked != inputs {
+            params[MARKED_INPUTS] = marked;
+        }
+        params
     }
 
     /// What the repository's caches and concurrency groups are kept under.
@@ -126,6 +140,10 @@ pub(super) fn ref_of(event: &str, payload: &Value) -> Option<String> {
         "pull_request" if is_merged(payload) => given("/pull_request/base/ref").map(branch),
         _ => payload.pointer("/pull_request/number").map(|number| format!("refs/pull/{number}/merge")),
     }
+}
+
+fn as_texts(inputs: &Value) -> Value {
+    inputs.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), loose::to_text(value))).collect()
 }
 
 fn short(git_ref: &str) -> &str {

@@ -1,10 +1,15 @@
 //! The inputs of `workflow_dispatch` and `workflow_call`.
 
 use serde_json::{Map, Value};
-use slackwater_engine::{Expr, expr::loose, value};
+use slackwater_engine::{
+    Expr,
+    expr::{loose, marks},
+    value,
+};
 
 use super::{
     Lowering,
+    expression::Vocabulary,
     known::Known,
     template::{has_expression, plain},
     workflow::Workflow,
@@ -13,6 +18,10 @@ use crate::{
     Input, Span, hint,
     yaml::{Reader, Yaml},
 };
+
+/// The params that hold `inputs` and `github.event.inputs` with outsiders' text marked.
+pub(super) const MARKED_INPUTS: &str = "marked_inputs";
+pub(super) const MARKED_DISPATCH: &str = "marked_dispatch";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -35,8 +44,17 @@ pub(super) struct Declared<'y> {
     pub kind: Kind,
     /// Required, and with no default.
     pub is_needed: bool,
-    pub default: Expr,
+    default: Expr,
+    /// The default with outsiders' text marked.
+    marked_default: Expr,
     options: Option<Vec<String>>,
+}
+
+impl Declared<'_> {
+    /// The default, with its marks if the vocabulary gives marks.
+    pub fn default_in(&self, vocabulary: &Vocabulary) -> Expr {
+        if vocabulary.marks { self.marked_default.clone() } else { self.default.clone() }
+    }
 }
 
 impl Kind {
@@ -99,22 +117,23 @@ impl Lowering<'_> {
         let kind = fields.get("type").and_then(|kind| reader.word(kind, KINDS)).unwrap_or(Kind::Text);
         let options = fields.get("options").and_then(options_of);
         let written = fields.get("default").filter(|default| !default.is_null());
-        let default = match written {
-            Some(default) if has_expression(default) && event == "workflow_call" => {
-                self.templates.value(default, &vocabulary)
-            }
-            _ => Expr::Literal(written.and_then(|default| kind.read(&plain(default))).unwrap_or(match kind {
+        let computed = written.filter(|default| has_expression(default) && event == "workflow_call");
+        let default = match computed {
+            Some(default) => self.templates.value(default, &vocabulary),
+            None => Expr::Literal(written.and_then(|default| kind.read(&plain(default))).unwrap_or(match kind {
                 Kind::Flag => false.into(),
                 Kind::Number if event == "workflow_call" => 0.into(),
                 _ => "".into(),
             })),
         };
         let is_needed = fields.get("required").is_some_and(|flag| plain(flag) == true) && written.is_none();
-        Declared { name, span, kind, is_needed, default, options }
+        let marked_default = computed.map_or(default.clone(), |yaml| self.templates.value(yaml, &vocabulary.marking()));
+        Declared { name, span, kind, is_needed, default, marked_default, options }
     }
 
     /// The `inputs` context of the run's own workflow: the caller's values, then the payload's, then the defaults.
-    pub(super) fn launch_inputs(&mut self, workflow: &Workflow, event: &str, sent: &Value) -> Map<String, Value> {
+    /// Outsiders' text is marked in it.
+    pub(super) fn launch_inputs(&mut self, workflow: &Workflow, event: &str, sent: &Value) -> Value {
         let declared = self.declared_inputs(workflow, event);
         let mut given = Map::new();
         for (name, input) in &self.request.launch.inputs {
@@ -131,8 +150,13 @@ impl Lowering<'_> {
         }
         let given = Value::Object(given);
         let value_of = |input: &Declared| {
-            let value = [&given, sent].into_iter().find_map(|values| loose::part(values, &input.name.into()));
-            (input.name.to_owned(), self.launch_input(input, value))
+            let own = loose::part(&given, &input.name.into());
+            let chosen = own.or_else(|| loose::part(sent, &input.name.into()));
+            // One of an input's `options` is the author's text, whoever picks it.
+            let is_foreign =
+                chosen.is_some() && input.options.is_none() && (own.is_none() || self.occasion.foreign_inputs);
+            let value = self.launch_input(input, chosen);
+            (input.name.to_owned(), marks::map_texts(&value, &if is_foreign { marks::marked } else { marks::unmarked }))
         };
         declared.iter().map(value_of).collect()
     }

@@ -9,12 +9,15 @@ use slackwater_engine::{
 
 use super::{
     Lowering,
-    expression::Vocabulary,
+    expression::{DISPATCHED, Vocabulary},
     permissions,
     strategy::Strategy,
     workflow::{Listed, Workflow},
 };
 use crate::{Span, yaml::Fields};
+
+/// After a job's id, the key in `kv` of its outputs that hold an outsider's text. Alone, a called workflow's.
+pub(super) const MARKED_OUTPUTS: &str = "/marked";
 
 const KEYS: &[&str] = &["name", "needs", "if", "strategy", "permissions", "concurrency"];
 const CALL_KEYS: &[&str] = &["uses", "with", "secrets"];
@@ -37,14 +40,25 @@ pub(super) struct Job<'a, 'y> {
 
 impl Job<'_, '_> {
     /// The `set` that adds to the job's outputs. Of several legs, the last to give an output wins.
-    pub fn publish(&self, outputs: Expr) -> Option<Expr> {
-        Some(Expr::object([(self.id, Expr::call("merge", [Expr::from(Binding::Kv).field(self.id), outputs]))]))
+    ///
+    /// `marked` has those that hold an outsider's text, with their marks.
+    pub fn publish(&self, outputs: Expr, marked: Expr) -> Option<Expr> {
+        let add =
+            |key: &str, new| Expr::object([(key, Expr::call("merge", [Expr::from(Binding::Kv).field(key), new]))]);
+        let marked = marked.clone().then_else(add(&marked_key(self.id), marked), Expr::NULL);
+        Some(Expr::call("merge", [add(self.id, outputs), marked]))
     }
 
-    /// The contexts of this leg that the worker cannot find by itself.
+    /// The contexts of this leg that the worker cannot find by itself, with their twins under `marked`.
     pub fn contexts(&self, names: &[&str]) -> Expr {
-        Expr::object(names.iter().map(|name| (*name, self.vocabulary.contexts[*name].clone())))
+        let twins = names.iter().chain([&DISPATCHED]).filter_map(|name| Some((*name, self.vocabulary.twin(name)?)));
+        let plain = names.iter().map(|name| (*name, self.vocabulary.contexts[*name].clone()));
+        Expr::object(plain.chain([("marked", Expr::object(twins))]))
     }
+}
+
+fn marked_key(id: &str) -> String {
+    format!("{id}{MARKED_OUTPUTS}")
 }
 
 fn ancestors(key: &str, value: bool) -> Expr {
@@ -60,15 +74,19 @@ pub(super) fn ancestry() -> Expr {
     ])
 }
 
-/// The `needs` or `jobs` context.
-pub(super) fn results<'y>(ids: impl Iterator<Item = &'y str>) -> Expr {
+/// Adds the `needs` or `jobs` context, and its twin.
+pub(super) fn add_results(vocabulary: &mut Vocabulary, name: &str, ids: &[&str]) {
     let words = serde_json::json!({ "partial_success": "success", "timed_out": "failure" });
-    Expr::object(ids.map(|id| {
-        let status = Expr::from(Binding::Nodes).field(id).field("status");
-        let result = Expr::call("default", [Expr::literal(words.clone()).get(status.clone()), status]);
-        let outputs = Expr::call("merge", [Expr::from(Binding::Kv).field(id)]);
-        (id, Expr::object([("result", result), ("outputs", outputs)]))
-    }))
+    let kept = |key: &str| Expr::call("merge", [Expr::from(Binding::Kv).field(key)]);
+    let results = |outputs: &dyn Fn(&str) -> Expr| {
+        Expr::object(ids.iter().map(|id| {
+            let status = Expr::from(Binding::Nodes).field(id).field("status");
+            let result = Expr::call("default", [Expr::literal(words.clone()).get(status.clone()), status]);
+            (*id, Expr::object([("result", result), ("outputs", outputs(id))]))
+        }))
+    };
+    vocabulary.contexts.insert(name.into(), results(&kept));
+    vocabulary.twins.insert(name.into(), results(&|id| Expr::call("mark_like", [kept(id), kept(&marked_key(id))])));
 }
 
 impl Lowering<'_> {
@@ -80,7 +98,7 @@ impl Lowering<'_> {
         permissions::check(&mut self.templates.reader, fields);
 
         let mut vocabulary = self.workflow_vocabulary();
-        vocabulary.contexts.insert("needs".into(), results(listed.needs.iter().copied()));
+        add_results(&mut vocabulary, "needs", &listed.needs);
         let status = Expr::object([
             ("success", Expr::All(vec![!ancestors("succeeded", false), !Expr::from(Binding::Cancelling)])),
             ("failure", ancestors("failed", true)),
@@ -90,6 +108,7 @@ impl Lowering<'_> {
             self.templates.condition(fields.get("if"), &Vocabulary { status: Some(status), ..vocabulary.clone() });
         let strategy = self.strategy(fields.get("strategy"), &workflow.known, &vocabulary);
         vocabulary.contexts.extend([("matrix".into(), Binding::Item.into()), ("strategy".into(), strategy.context())]);
+        vocabulary.twins.extend(strategy.marked_leg().map(|leg| ("matrix".into(), leg)));
         fields.get("name").map(|name| self.templates.text(name, &vocabulary));
 
         let job = Job { workflow, id, span: listed.entry.key, fields, strategy: &strategy, vocabulary };

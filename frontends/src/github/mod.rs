@@ -35,7 +35,6 @@ use std::{
     rc::Rc,
 };
 
-use serde_json::json;
 use slackwater_engine::{
     FlowId, Graph, Millis, NodeId,
     expr::loose,
@@ -94,10 +93,10 @@ impl Frontend for Github {
             copied: 0,
         };
         let mut workflow = Workflow::read(&mut lowering.templates, &yaml, None)?;
-        let (github, inputs) = lowering.event(&workflow);
-        lowering.lookup = lowering.plan_lookup(&workflow, &github);
+        let params = lowering.params(&workflow);
+        let github = &params["github"];
+        lowering.lookup = lowering.plan_lookup(&workflow, github);
         lowering.graph.series = Some(format!("{}:{}", loose::to_text(&github["repository"]), request.launch.path));
-        let params = json!({ "github": github, "inputs": inputs, "vars": lowering.occasion.vars });
         lowering.graph.params = params.as_object().cloned().unwrap_or_default();
         workflow.known = Known::new(params, true);
         if let Some(name) = workflow.name() {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use slackwater_engine::{
     Expr, ScopeSpecId,
     graph::{Action, Checkpoints, Node, ScopeSpec},
+    value::is_true,
 };
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     services::Services,
     template::as_list,
 };
-use crate::{Severity, yaml::Yaml};
+use crate::{Severity, Span, yaml::Yaml};
 
 const OTHER_SYSTEMS: &str = r"(^|[^a-z])(windows|win|macos|mac|osx|darwin)([^a-z]|$)";
 /// Labels that ask only for Linux, which every worker is. Any other label must be one of a pool's.
@@ -29,8 +30,8 @@ pub(super) struct Placement {
     pub fits: Option<Expr>,
     /// Fails a leg that turns out to be for another system.
     pub refusal: Option<Node>,
-    /// What the job's set-up is told of its containers.
-    pub containers: [(&'static str, Expr); 2],
+    /// What the job's set-up is told of its containers and its processor.
+    pub machine: [(&'static str, Expr); 3],
 }
 
 fn matches(label: Expr, pattern: &str) -> Expr {
@@ -59,8 +60,8 @@ impl Lowering<'_> {
         let is_arm = matches(named.clone(), ARM);
         let mut answers = legs.iter().map(Some).chain([None]).filter_map(|leg| known.value_in(&is_arm, leg));
         if let Some(yaml) = runs_on.filter(|_| answers.any(|is_arm| is_arm == true)) {
-            let message = format!("`{}` asks for an Arm runner, and gets whichever processor its worker has", job.id);
-            let hint = "to choose the processor, name a label of a pool";
+            let message = format!("`{}` asks for an Arm runner, and fails on a worker with another processor", job.id);
+            let hint = "add a label of a pool of Arm workers, or skip it with --skip-unsupported";
             self.templates.reader.warning(yaml.span, "unsupported.architecture", message, hint);
         }
         if let Some(entry) = job.fields.entry("snapshot") {
@@ -72,8 +73,10 @@ impl Lowering<'_> {
         let refusal = Node { precondition: Some(is_other.clone()), synthetic: true, ..Node::new("", abort) };
         let own_image = job.fields.get("container").map_or(Expr::NULL, |yaml| self.image(job, yaml));
         let Services { specs, ports } = self.services(job);
+        let ending = Expr::literal(if self.occasion.skip_unsupported { "skip" } else { "fail" });
+        let without_arm = is_arm.then_else(ending, Expr::NULL);
         Placement {
-            containers: [("ports", ports), ("has_container", truth(own_image.clone()))],
+            machine: [("ports", ports), ("has_container", truth(own_image.clone())), ("without_arm", without_arm)],
             scope: self.scope(job, labels, own_image, specs),
             is_possible: verdicts.as_ref().is_none_or(|all| all.contains(&false.into())),
             fits: (verdicts.is_none() || other.is_some()).then_some(!is_other),
@@ -139,21 +142,38 @@ impl Lowering<'_> {
         Expr::call("reject_matches", [labels, Expr::literal(generic)])
     }
 
+    fn report_container_key(&mut self, key: &str, span: Span, severity: Severity) {
+        let message = format!("a container's `{key}` cannot be honoured: the worker's settings decide that");
+        let hint = "remove it, and set it in the image or on the worker";
+        let reader = &mut self.templates.reader;
+        reader.diagnostics.report(severity, reader.source.at(span), "unsupported.container_option", message, hint);
+    }
+
     /// The image of a job's or a service's container: empty or null for none.
     pub(super) fn image(&mut self, job: &Job, yaml: &Yaml) -> Expr {
         if yaml.map().is_none() {
             let value = self.templates.value(yaml, &job.vocabulary);
+            let legs = job.strategy.known_legs().unwrap_or_default().iter().map(Some).chain([None]);
+            let known: Vec<_> = legs.filter_map(|leg| job.workflow.known.value_in(&value, leg)).collect();
+            for key in ["options", "volumes"].into_iter().filter(|key| known.iter().any(|it| is_true(&it[key]))) {
+                self.report_container_key(key, yaml.span, Severity::Error);
+            }
             return is_object(&value).then_else(value.clone().field("image"), value);
         }
         let keys = ["image", "env", "options", "ports", "volumes", "credentials", "command", "entrypoint"];
         let fields = self.templates.reader.fields(yaml, "a container", &keys);
         let is_job = job.fields.get("container").is_some_and(|own| own.span == yaml.span);
-        let ignored = ["volumes", "credentials", "entrypoint"]
-            .into_iter()
-            .chain(["options", "ports", "command"].into_iter().filter(|_| is_job));
-        for (key, entry) in ignored.filter_map(|key| Some((key, fields.entry(key)?))) {
-            let message = format!("a container's `{key}` is left out: the worker's settings decide that");
-            self.templates.reader.warning(entry.key, "unsupported.container_option", message, "set it on the worker");
+        for (key, entry) in keys.into_iter().filter_map(|key| Some((key, fields.entry(key)?))) {
+            let severity = match key {
+                "volumes" => Severity::Error,
+                "options" if is_job => Severity::Error,
+                "entrypoint" if !is_job => Severity::Error,
+                // Steps do the same without these.
+                "credentials" | "entrypoint" => Severity::Warning,
+                "ports" | "command" if is_job => Severity::Warning,
+                _ => continue,
+            };
+            self.report_container_key(key, entry.key, severity);
         }
         let image = self.templates.reader.required(fields, "image");
         image.map_or(Expr::Literal(Value::Null), |image| self.templates.text(image, &job.vocabulary))

@@ -99,7 +99,7 @@ impl Lowering<'_> {
         Expr::call("concat", pieces.into_iter().chain([piece(Expr::literal(&written[done..]))]))
     }
 
-    /// Splits at spaces outside quotes. An expression that is not known before the run is left out.
+    /// Splits at spaces outside quotes. Each expression must be known before the run.
     fn words(&mut self, job: &Job, yaml: &Yaml) -> Vec<String> {
         let written = self.templates.reader.text(yaml).unwrap_or_default();
         let mut known = written.to_owned();
@@ -107,9 +107,8 @@ impl Lowering<'_> {
             let lowered = job.vocabulary.compile(&written[at.start + 3..at.end - 2]).ok();
             let value = lowered.and_then(|lowered| job.workflow.known.value(&text(lowered)));
             if value.is_none() {
-                let message =
-                    format!("a service's `{}` is not known before the run, and is left out", &written[at.clone()]);
-                self.templates.reader.warning(yaml.span, "unsupported.container_option", message, "write it out");
+                let message = format!("a service's `{}` is not known before the run", &written[at.clone()]);
+                self.templates.reader.error(yaml.span, "unsupported.container_option", message, "write it out");
             }
             known.replace_range(at, value.as_ref().and_then(Value::as_str).unwrap_or_default());
         }
@@ -137,8 +136,9 @@ impl Lowering<'_> {
             }
         }
         if !others.is_empty() {
-            let message = format!("of a service's options only the health check counts, not {}", others.join(", "));
-            self.templates.reader.warning(yaml.span, "unsupported.container_option", message, "set them in the image");
+            let message =
+                format!("of a service's options only the health check can be honoured, not {}", others.join(", "));
+            self.templates.reader.error(yaml.span, "unsupported.container_option", message, "set them in the image");
         }
         // Checks that fail in the start period do not count.
         let interval = serde_json::from_value(health["interval"].clone()).map_or(1, |Millis(length)| length.max(1));

@@ -21,6 +21,8 @@ const MAX_LEGS: usize = 256;
 pub(super) struct Strategy {
     /// A list of objects; `None` for a job with no matrix.
     pub legs: Option<Expr>,
+    /// The matrix as it is written, with outsiders' text marked, if it is computed.
+    marked: Option<Expr>,
     fail_fast: bool,
     max_parallel: Option<u32>,
 }
@@ -49,6 +51,11 @@ impl Strategy {
         ])
     }
 
+    /// The `matrix` context with outsiders' text marked, if any can be in it.
+    pub fn marked_leg(&self) -> Option<Expr> {
+        self.marked.clone().map(|matrix| Expr::call("mark_like", [Binding::Item.into(), matrix]))
+    }
+
     pub fn fan(self, body: FlowId) -> Fan {
         let branches = self.legs.map_or(Branches::Flows(vec![body]), |items| Branches::ForEach { items, body });
         let on_failure = if self.fail_fast { OnBranchFailure::Cancel } else { OnBranchFailure::Continue };
@@ -58,9 +65,11 @@ impl Strategy {
 
 impl Lowering<'_> {
     pub(super) fn strategy(&mut self, yaml: Option<&Yaml>, known: &Known, vocabulary: &Vocabulary) -> Strategy {
-        let mut strategy = Strategy { legs: None, fail_fast: true, max_parallel: None };
+        let mut strategy = Strategy { legs: None, marked: None, fail_fast: true, max_parallel: None };
         let Some(yaml) = yaml else { return strategy };
         let [matrix, fail_fast, max_parallel] = self.strategy_parts(yaml, vocabulary);
+        let computed = matrix.as_ref().filter(|(_, yaml)| has_expression(yaml));
+        strategy.marked = computed.map(|(_, yaml)| self.templates.value(yaml, &vocabulary.marking()));
         strategy.legs = matrix.map(|(matrix, yaml)| self.legs(matrix, yaml, known));
         if let Some((flag, yaml)) = fail_fast {
             strategy.fail_fast = self.or_warn(known.value(&flag), yaml, "no leg will cancel another") == true;
@@ -123,19 +132,18 @@ impl Lowering<'_> {
         let kept = Expr::call("reject_where", [Expr::call("cartesian", [axes]), matrix.clone().field("exclude")]);
         let legs = Expr::call("extend_where", [kept, matrix.clone().field("include")]);
         let legs = Expr::call("at_most", [legs, Expr::literal(MAX_LEGS)]);
+        let fault = format!("the matrix must give each key a list of values, and have at most {MAX_LEGS} legs");
+        // The test is always true. It comes first so that a fault in working the matrix out keeps its own message.
+        let legs = Expr::call("type_of", [matrix.clone()])
+            .then_else(Expr::call("or_fail", [legs, Expr::literal(fault)]), Expr::NULL);
         if let Expr::Literal(_) = matrix {
             let fault = match legs.evaluate(&|_| Value::Null) {
-                Ok(legs) if legs.as_array().is_some_and(Vec::is_empty) => Some("it has no legs".to_owned()),
+                Ok(legs) if legs.as_array().is_some_and(Vec::is_empty) => Some("the matrix has no legs".to_owned()),
                 other => other.err().map(|error| error.0),
             };
             if let Some(fault) = fault {
-                let hint = format!("give each key a list of values, with 1 to {MAX_LEGS} combinations in all");
-                self.templates.reader.error(
-                    yaml.span,
-                    "matrix.invalid",
-                    format!("the matrix is faulty: {fault}"),
-                    hint,
-                );
+                let hint = "each combination of the lists is a leg, less `exclude` and with `include`";
+                self.templates.reader.error(yaml.span, "matrix.invalid", fault, hint);
             }
         }
         known.value(&legs).map_or(legs, Expr::Literal)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use slackwater_engine::{Binding, Expr};
 
-use super::expression::{Fault, Syntax, Vocabulary, interpolations, is_status_call, text, truth};
+use super::expression::{DISPATCHED, Fault, Syntax, Vocabulary, interpolations, is_status_call, text, truth};
 use crate::{
     Span,
     yaml::{Content, Reader, Yaml},
@@ -18,10 +18,24 @@ pub(super) const MEMORY: usize = 10 << 20;
 pub(super) const STEP_CONTEXTS: &[&str] =
     &["github", "inputs", "vars", "needs", "strategy", "matrix", "secrets", "steps", "job", "runner", "env"];
 
-/// For an expression that a step kind evaluates.
-pub(super) fn on_worker(contexts: &[&str]) -> Vocabulary {
-    let contexts = contexts.iter().map(|name| (name.to_string(), Expr::from(Binding::Params).field(name))).collect();
-    Vocabulary { contexts, memory: MEMORY, ..Vocabulary::default() }
+/// For an expression that a step kind evaluates. Its value has outsiders' text marked.
+pub(super) fn on_worker(names: &[&str]) -> Vocabulary {
+    let param = |name: &str| Expr::from(Binding::Params).field(name);
+    let twin = |name: &str| match name {
+        "inputs" | "needs" | "matrix" | "steps" | "env" => {
+            Some(Expr::call("default", [param("marked").field(name), param(name)]))
+        }
+        "secrets" => Some(param("marked_secrets")),
+        _ => None,
+    };
+    let twins = names.iter().filter_map(|name| Some((name.to_string(), twin(name)?)));
+    Vocabulary {
+        contexts: names.iter().map(|name| (name.to_string(), param(name))).collect(),
+        twins: twins.chain([(DISPATCHED.into(), param("marked").field(DISPATCHED))]).collect(),
+        marks: true,
+        memory: MEMORY,
+        ..Vocabulary::default()
+    }
 }
 
 /// An expression inside a step's config. As text, its nesting does not count against that of the config.
@@ -49,7 +63,7 @@ impl Templates<'_> {
     pub fn value(&mut self, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
         match yaml.content() {
             _ if !has_expression(yaml) => Expr::Literal(plain(yaml)),
-            Content::Scalar { text, .. } => self.scalar(yaml, text, vocabulary, false),
+            Content::Scalar { text, .. } => self.scalar(yaml, text, vocabulary),
             Content::List(items) => {
                 let parts = items.iter().map(|item| match self.value(item, vocabulary) {
                     value if item.text().is_some() && has_expression(item) => as_list(value),
@@ -64,7 +78,7 @@ impl Templates<'_> {
                     match parts.last_mut() {
                         _ if key.replace(' ', "") == "${{insert}}" => parts.push(value),
                         _ if key.contains("${{") => {
-                            let key = self.pieces(key, vocabulary, false, &|_| entry.key);
+                            let key = self.pieces(key, &vocabulary.plain(), &|_| entry.key);
                             parts.push(Expr::call("entry", [text(key), value]));
                         }
                         Some(Expr::Object(fields)) => fields.push((key.clone(), value)),
@@ -98,7 +112,7 @@ impl Templates<'_> {
 
     pub fn flag(&mut self, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
         match has_expression(yaml) {
-            true => truth(self.value(yaml, vocabulary)),
+            true => truth(self.value(yaml, &vocabulary.plain())),
             false => Expr::literal(self.reader.flag(yaml).unwrap_or(false)),
         }
     }
@@ -107,13 +121,13 @@ impl Templates<'_> {
         if !has_expression(yaml) && plain(yaml).as_f64().is_none_or(|number| number <= 0.0) {
             self.reader.mismatch::<()>(yaml, "a number above zero", "write it without quotes or a unit");
         }
-        self.value(yaml, vocabulary)
+        self.value(yaml, &vocabulary.plain())
     }
 
-    /// A `run:` script, with outsiders' text marked.
+    /// A `run:` script, which is text as it is written, even if YAML would read a number.
     pub fn script(&mut self, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
         let written = self.reader.text(yaml).unwrap_or_default();
-        text(self.scalar(yaml, written, vocabulary, true))
+        text(self.scalar(yaml, written, vocabulary))
     }
 
     /// The braces may be left out, and without a status function `success()` is implied.
@@ -136,7 +150,7 @@ impl Templates<'_> {
         let outlasts_cancel = reads_status && parsed.iter().all(outlasts_cancel);
         let test = match yaml.non_text() {
             Some(value) => truth(Expr::Literal(value)),
-            None => truth(self.pieces(&braced, vocabulary, false, &|_| yaml.span)),
+            None => truth(self.pieces(&braced, &vocabulary.plain(), &|_| yaml.span)),
         };
         Condition {
             test: if reads_status { test } else { Expr::All(vec![success, test]) },
@@ -145,16 +159,15 @@ impl Templates<'_> {
         }
     }
 
-    fn scalar(&mut self, yaml: &Yaml, written: &str, vocabulary: &Vocabulary, is_script: bool) -> Expr {
+    fn scalar(&mut self, yaml: &Yaml, written: &str, vocabulary: &Vocabulary) -> Expr {
         let source = self.reader.source.clone();
-        self.pieces(written, vocabulary, is_script, &|part| yaml.locate(part, &source))
+        self.pieces(written, vocabulary, &|part| yaml.locate(part, &source))
     }
 
     fn pieces(
         &mut self,
         written: &str,
         vocabulary: &Vocabulary,
-        is_script: bool,
         locate: &dyn Fn(std::ops::Range<usize>) -> Span,
     ) -> Expr {
         let places = interpolations(written).unwrap_or_else(|start| {
@@ -165,7 +178,7 @@ impl Templates<'_> {
         let (mut parts, mut done) = (Vec::new(), 0);
         for place in places {
             let inside = place.start + 3;
-            let value = self.expression(&written[inside..place.end - 2], vocabulary, is_script);
+            let value = self.expression(&written[inside..place.end - 2], vocabulary);
             let value = value.unwrap_or_else(|Fault { code, message, hint, part }| {
                 if !self.reader.diagnostics.is_full() {
                     let part = part.map_or(place.clone(), |part| inside + part.start..inside + part.end);
@@ -183,7 +196,7 @@ impl Templates<'_> {
         if parts.len() == 1 { parts.remove(0) } else { Expr::Text(parts) }
     }
 
-    fn expression(&mut self, written: &str, vocabulary: &Vocabulary, is_script: bool) -> Result<Expr, Fault> {
+    fn expression(&mut self, written: &str, vocabulary: &Vocabulary) -> Result<Expr, Fault> {
         let syntax = Syntax::parse(written)?;
         let mut pending = vec![&syntax];
         while let Some(part) = pending.pop() {
@@ -195,7 +208,7 @@ impl Templates<'_> {
             pending.extend(part.parts());
         }
         let value = vocabulary.lower(&syntax)?;
-        if is_script { vocabulary.lower(&syntax.marking_foreign()) } else { Ok(value) }
+        if vocabulary.marks { vocabulary.lower_marked(&syntax) } else { Ok(value) }
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slackwater_engine::{Binding, Expr, FlowId, NodeId};
+use slackwater_engine::{Binding, Expr, FlowId, NodeId, Operator};
 
 use super::{
     Lowering, check_id,
-    expression::{Vocabulary, text},
+    expression::{DISPATCHED, Vocabulary, text},
+    inputs::{MARKED_DISPATCH, MARKED_INPUTS},
     job,
     known::Known,
     permissions,
@@ -67,7 +68,9 @@ impl Lowering<'_> {
         let origin = |field: &str| (format!("github.run_{field}"), text(Expr::from(Binding::Origin).field(field)));
         let run = ["id", "attempt", "number"].map(origin);
         let contexts = ["inputs", "vars"].map(param).into_iter().chain(self.github_contexts()).chain(run).collect();
-        Vocabulary { contexts, memory: MEMORY, lenient: self.request.launch.dry_run, ..Vocabulary::default() }
+        let inputs = Expr::call("default", [param(MARKED_INPUTS).1, param("inputs").1]);
+        let twins = [("inputs".to_owned(), inputs), (DISPATCHED.to_owned(), param(MARKED_DISPATCH).1)].into();
+        Vocabulary { contexts, twins, memory: MEMORY, lenient: self.request.launch.dry_run, ..Vocabulary::default() }
     }
 
     pub(super) fn workflow(&mut self, workflow: &Workflow) -> FlowId {
@@ -113,21 +116,25 @@ impl Lowering<'_> {
     fn outputs<'y>(&mut self, workflow: &Workflow, jobs: impl Iterator<Item = &'y str>) -> Option<Expr> {
         let outputs = workflow.setting("workflow_call", "outputs")?;
         let mut vocabulary = self.workflow_vocabulary();
-        vocabulary.contexts.insert("jobs".into(), job::results(jobs));
+        job::add_results(&mut vocabulary, "jobs", &jobs.collect::<Vec<_>>());
         let lower = |(name, entry): (&String, &Entry)| {
             let fields = self.templates.reader.fields(&entry.value, "an output", &["description", "value"]);
             let value = self.templates.reader.required(fields, "value")?;
-            Some((name.clone(), self.templates.text(value, &vocabulary)))
+            let plain = self.templates.text(value, &vocabulary);
+            Some(((name.clone(), plain), (name.clone(), self.templates.text(value, &vocabulary.marking()))))
         };
-        let outputs: Vec<(String, Expr)> = outputs.map().into_iter().flatten().filter_map(lower).collect();
-        if self.callers.is_empty() || outputs.is_empty() {
-            return Some(Expr::Object(outputs));
+        let (plain, marked): (Vec<_>, Vec<_>) = outputs.map().into_iter().flatten().filter_map(lower).unzip();
+        if self.callers.is_empty() || plain.is_empty() {
+            return Some(Expr::Object(plain));
         }
         // An empty output is left out, so that in a matrix of calls it does not replace another leg's.
         let unless_empty = |(name, value): (String, Expr)| {
             value.clone().equals("").then_else(Expr::NULL, Expr::object([(name, value)]))
         };
-        Some(Expr::call("merge", outputs.into_iter().map(unless_empty)))
+        let [plain, marked] = [plain, marked].map(|outputs| Expr::call("merge", outputs.into_iter().map(unless_empty)));
+        let has_marks = plain.clone().binary(Operator::Ne, marked.clone());
+        let marked = has_marks.then_else(Expr::object([(job::MARKED_OUTPUTS, marked)]), Expr::NULL);
+        Some(Expr::call("merge", [plain, marked]))
     }
 
     /// The jobs to run, each after those that it needs.

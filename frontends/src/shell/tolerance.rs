@@ -1,5 +1,7 @@
 //! Which values can do no harm in a place where others would be code, for a script whose values are known.
 
+use std::rc::Rc;
+
 use super::{
     Hazard,
     interpreters::{Interpreter, Language},
@@ -31,6 +33,12 @@ impl Tolerance {
         let is_number = value.splitn(2, '.').all(is_digits);
         let is_hash = value.len() >= 7 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
         match value {
+            _ if value
+                .strip_suffix("[bot]")
+                .is_some_and(|login| login.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')) =>
+            {
+                Self::Word
+            }
             "true" | "false" => Self::Number,
             _ if is_number || is_hash => Self::Number,
             _ if value.starts_with('-') || value.contains("..") => Self::Anything,
@@ -38,6 +46,29 @@ impl Tolerance {
             _ if only("_-.+/:@,=") => Self::Word,
             _ => Self::Anything,
         }
+    }
+
+    /// What each gap between these pieces of a program's code takes, if a value is written into the code as it is.
+    pub fn between(code: &[&str], program: &str) -> Vec<Self> {
+        let known = Interpreter::named(program);
+        let text = Rc::<str>::from(code.join(&VALUE.to_string()));
+        let gap = |position| {
+            let host = Host { text: text.clone(), position };
+            let line = host.around().0.rsplit('\n').next().unwrap_or_default().trim_start();
+            // At a line's start it could end a here-document, and after `= ` PowerShell would run it.
+            if line.ends_with("= ") || line.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == VALUE) {
+                return Self::Number;
+            }
+            let tolerance = match known {
+                Some(("pwsh" | "powershell", it)) => {
+                    host.tolerance(it.language, 0).max(host.tolerance(Language::Shell, 0))
+                }
+                Some(("fish" | "csh" | "tcsh", _)) | None => host.tolerance(Language::Shell, 0),
+                Some((_, it)) => host.tolerance(it.language, 0),
+            };
+            tolerance.max(Self::Number)
+        };
+        (0..code.len().saturating_sub(1)).map(gap).collect()
     }
 }
 

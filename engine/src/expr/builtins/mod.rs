@@ -19,7 +19,7 @@ use serde_json::Value;
 use super::{
     Binding, Environment, EvalError, Found,
     eval::describe,
-    loose,
+    loose, marks,
     meter::{Meter, footprint},
 };
 use crate::{
@@ -141,6 +141,8 @@ pub static BUILTINS: &[Builtin] = &[
     pure("entry", 2..=2, |args| Ok([(to_text(&args[0]), args[1].as_ref().clone())].into_iter().collect())),
     pure("at_most", 2..=2, lists::at_most),
     pure("abridge", 2..=2, text::abridge),
+    pure("mark", 1..=2, |args| Ok(marks::mark(&args[0], args.get(1).map(AsRef::as_ref)))),
+    pure("mark_like", 2..=2, |args| Ok(marks::mark_like(&args[0], &args[1]))),
     pure("to_pretty_json", 1..=1, text::to_pretty_json),
     pure("fold_case", 1..=1, |args| Ok(loose::fold_case(&to_text(&args[0])).into())),
     glances("loose_true", 1..=1, |args, _| Ok(loose::is_true(&args[0]).into())),
@@ -155,6 +157,7 @@ pub static BUILTINS: &[Builtin] = &[
     Builtin { name: "loose_or", arity: 1..=MANY, body: Body::Lazy(|count, arg| first_that_is(true, count, arg)) },
     Builtin { name: "loose_and", arity: 1..=MANY, body: Body::Lazy(|count, arg| first_that_is(false, count, arg)) },
     Builtin { name: "case", arity: 3..=MANY, body: Body::Lazy(case) },
+    Builtin { name: "or_fail", arity: 2..=2, body: Body::Lazy(or_fail) },
 ];
 
 pub fn builtin(name: &str) -> Option<&'static Builtin> {
@@ -307,4 +310,9 @@ fn case<'a>(count: usize, argument: &Argument<'a, '_>) -> Result<Found<'a>, Eval
         }
     }
     argument(count - 1)
+}
+
+/// The first argument, or if that fails an error with the second as its message.
+fn or_fail<'a>(_: usize, argument: &Argument<'a, '_>) -> Result<Found<'a>, EvalError> {
+    argument(0).or_else(|_| Err(EvalError(to_text(&argument(1)?.value()).into_owned())))
 }

@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, ops::Range};
 use serde_json::Value;
 use slackwater_engine::{Expr, Operator};
 
-pub(super) use self::syntax::{Fault, Syntax};
+pub(super) use self::{
+    foreign::DISPATCHED,
+    syntax::{Fault, Syntax},
+};
 use crate::hint;
 
 /// What an expression may read where it stands.
@@ -16,6 +19,10 @@ use crate::hint;
 pub struct Vocabulary {
     /// By name in lower case. A name such as `github.run_id` takes the place of that one field.
     pub contexts: BTreeMap<String, Expr>,
+    /// For each context that can carry outsiders' text on, the same context with that text marked.
+    pub twins: BTreeMap<String, Expr>,
+    /// Expressions give their values with outsiders' text marked.
+    pub marks: bool,
     /// An object with the values of `success()`, `failure()` and `cancelled()`, where those may be called.
     pub status: Option<Expr>,
     /// An object of hashes by their patterns, one a line, where `hashFiles` may be called.
@@ -91,15 +98,13 @@ impl Vocabulary {
             Syntax::Text(text) => Expr::literal(text.as_str()),
             Syntax::Context(name) => self.context(name)?,
             Syntax::Index(whole, key) => self.index(syntax, whole, key)?,
-            Syntax::Filter(whole) if is_filtered(whole) => Expr::call("loose_flatten", [self.lower(whole)?]),
-            Syntax::Filter(whole) => Expr::call("loose_flatten", [Expr::List(vec![self.lower(whole)?])]),
+            Syntax::Filter(whole) => flatten(whole, self.lower(whole)?),
             Syntax::Not(inner) if matches!(**inner, Syntax::Number(number) if number.is_nan()) => Expr::literal(true),
             Syntax::Not(inner) => !truth(self.lower(inner)?),
             Syntax::Compare(operator, left, right) => self.compare(*operator, left, right)?,
             Syntax::And(parts) => Expr::call("loose_and", self.lower_all(parts)?),
             Syntax::Or(parts) => Expr::call("loose_or", self.lower_all(parts)?),
             Syntax::Call(name, args) => self.call(name, args)?,
-            Syntax::Foreign(inner) => foreign::mark(self.lower(inner)?),
         })
     }
 
@@ -184,6 +189,11 @@ fn check_call(name: &str, args: usize) -> Result<&'static str, Fault> {
         () => format!("give it {least} to {most}"),
     };
     Err(Fault::new("expression.arguments", format!("`{name}` cannot take {args} arguments"), hint))
+}
+
+/// `whole.*`, where `value` is `whole` lowered.
+fn flatten(whole: &Syntax, value: Expr) -> Expr {
+    Expr::call("loose_flatten", [if is_filtered(whole) { value } else { Expr::List(vec![value]) }])
 }
 
 fn is_filtered(syntax: &Syntax) -> bool {

@@ -24,8 +24,6 @@ pub(crate) enum Syntax {
     Or(Vec<Syntax>),
     /// The name is in lower case.
     Call(String, Vec<Syntax>),
-    /// Never parsed: a value that is to be marked as an outsider's text.
-    Foreign(Box<Syntax>),
 }
 
 #[derive(Debug)]
@@ -64,7 +62,7 @@ impl Syntax {
     pub fn parts(&self) -> Vec<&Syntax> {
         match self {
             Self::Index(left, right) | Self::Compare(_, left, right) => vec![left, right],
-            Self::Filter(inner) | Self::Not(inner) | Self::Foreign(inner) => vec![inner],
+            Self::Filter(inner) | Self::Not(inner) => vec![inner],
             Self::And(parts) | Self::Or(parts) | Self::Call(_, parts) => parts.iter().collect(),
             _ => Vec::new(),
         }

@@ -47,9 +47,15 @@ fn faults_of_jobs() {
         ("permissions: {models: write}", "permission.level?"),
         ("environment: live", "unsupported.environment_rules?"),
         ("concurrency: {group: '${{ needs.x.result }}', queue: all}", "value.unknown"),
-        ("container: {image: a, volumes: [b]}", "unsupported.container_option?"),
+        ("container: {image: a, volumes: [b]}", "unsupported.container_option"),
+        ("container: {image: a, options: --network none}", "unsupported.container_option"),
+        ("container: {image: a, credentials: {username: b}}", "unsupported.container_option?"),
+        (
+            "container: '${{ matrix.c }}', strategy: {matrix: {c: [{image: a, options: b}]}}",
+            "unsupported.container_option",
+        ),
         ("services: {db: {image: a, ports: [1, 2/udp]}}", "unsupported.service_ports?"),
-        ("services: {db: {image: a, options: --privileged}}", "unsupported.container_option?"),
+        ("services: {db: {image: a, options: --privileged}}", "unsupported.container_option"),
         ("services: {db: {image: a, env: {A: '${{ secrets.A || 1 }}'}}}", "unsupported.service_env"),
         ("snapshot: a", "unsupported.snapshot?"),
     ];

@@ -33,8 +33,10 @@ fn versions(name: &Name) -> String {
 }
 
 impl Push {
+    /// Inputs that are added to the request count as an outsider's text, unless it is told otherwise.
     pub(super) fn into_request(self) -> StartRequest {
-        let Self { files, workflow, launch, source, executor } = self;
+        let Self { files, workflow, mut launch, source, executor } = self;
+        launch.github.foreign_inputs = true;
         StartRequest { files, workflow, launch, source, executor, ..StartRequest::default() }
     }
 }
@@ -142,13 +144,25 @@ impl Workflows for Session {
     }
 
     async fn start_workflow(&self, name: &Name, request: WorkflowStart) -> Result<Started, ApiError> {
+        self.start_registered(name, request, false).await
+    }
+}
+
+impl Session {
+    /// `is_outsider` is for a caller who may start this workflow, and may not run code of their own.
+    pub(crate) async fn start_registered(
+        &self,
+        name: &Name,
+        request: WorkflowStart,
+        is_outsider: bool,
+    ) -> Result<Started, ApiError> {
         let WorkflowStart { inputs, version, dry_run } = request;
         let id = self.keyed_run(name.as_str());
         // A request that is sent again means the version that it meant the first time.
         let version = version.or(self.service.version_of(id.as_ref()).await?);
         let WorkflowVersion { about, content } = self.service.version(name, version).await?;
-        self.service
-            .start_version(&about, StartRequest { id, inputs, dry_run, ..content.into_request() }, &self.by)
-            .await
+        let mut request = StartRequest { id, inputs, dry_run, ..content.into_request() };
+        request.launch.github.foreign_inputs = is_outsider;
+        self.service.start_version(&about, request, &self.by).await
     }
 }

@@ -12,7 +12,7 @@ use slackwater_engine::RunId;
 
 use super::{Caller, Need, Route};
 use crate::{
-    Api, ApiError, ForkRequest, Name, RetryRequest, Right, StartRequest, Started, Token, WorkflowStart, Workflows,
+    Api, ApiError, ForkRequest, Name, RetryRequest, Right, StartRequest, Started, Token, WorkflowStart,
     http::{
         Front, Shared,
         extract::{Body, Path, Query},
@@ -86,11 +86,13 @@ async fn start(
 async fn start_workflow(
     State(front): Shared,
     api: Caller,
+    Extension(token): Extension<Token>,
     Path(name): Path<Name>,
     Query(query): Query<StartQuery>,
     Body(new): Body<WorkflowStart>,
 ) -> NewRun {
-    reply(&front, &api, query, api.start_workflow(&name, new).await, None).await
+    let started = api.start_registered(&name, new, !token.has(&Right::Run)).await;
+    reply(&front, &api, query, started, None).await
 }
 
 async fn retry(

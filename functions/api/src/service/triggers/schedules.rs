@@ -123,7 +123,8 @@ impl Service {
                 },
             }
         }
-        let request = StartRequest { id: Some(run.clone()), inputs: rule.inputs.clone(), ..content.into_request() };
+        let mut request = StartRequest { id: Some(run.clone()), inputs: rule.inputs.clone(), ..content.into_request() };
+        request.launch.github.foreign_inputs = false;
         self.start_version(&about, request.preferring(ACTIONS_EVENT), &by).await.map(|_| run)
     }
 }

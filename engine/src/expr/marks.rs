@@ -1,0 +1,80 @@
+//! Marks on the parts of a text, with which a format follows text of some origin through its expressions.
+//!
+//! A marked part stands between two NULs, which no script, argument or variable can hold.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::number;
+
+pub const MARK: char = '\0';
+
+pub fn unmarked(text: &str) -> String {
+    text.replace(MARK, "")
+}
+
+/// The whole text as one marked part. Empty text stays empty, and so stays false.
+pub fn marked(text: &str) -> String {
+    match unmarked(text) {
+        empty if empty.is_empty() => empty,
+        plain => format!("{MARK}{plain}{MARK}"),
+    }
+}
+
+/// The text's parts in order, each with whether it is marked.
+pub fn parts(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    text.split(MARK).zip([false, true].into_iter().cycle())
+}
+
+pub fn marked_parts(text: &str) -> impl Iterator<Item = &str> {
+    text.split(MARK).skip(1).step_by(2)
+}
+
+/// The value with each text in it changed. Keys stay as they are.
+pub fn map_texts(value: &Value, change: &impl Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) if !number::is_number(value) => change(text).into(),
+        Value::Array(items) => items.iter().map(|item| map_texts(item, change)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), map_texts(field, change))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// Every text in the value.
+pub fn texts(value: &Value) -> Vec<&str> {
+    let mut found = Vec::new();
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => found.push(text.as_str()),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values()),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// A key cannot carry a mark, so one that is more than a name counts as marked.
+fn has_mark(value: &Value) -> bool {
+    let is_name = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    match value {
+        Value::String(text) => text.contains(MARK),
+        Value::Array(items) => items.iter().any(has_mark),
+        Value::Object(fields) => fields.iter().any(|(key, field)| !is_name(key) || has_mark(field)),
+        _ => false,
+    }
+}
+
+/// The value with each text in it marked. Given a source that has no mark, the value as it is.
+pub(super) fn mark(value: &Value, source: Option<&Value>) -> Value {
+    if source.is_none_or(has_mark) { map_texts(value, &marked) } else { value.clone() }
+}
+
+/// The value, in which each text that the model has with marks gets those marks.
+pub(super) fn mark_like(value: &Value, model: &Value) -> Value {
+    let with_marks = texts(model).into_iter().filter(|text| text.contains(MARK));
+    let known: BTreeMap<String, &str> = with_marks.map(|text| (unmarked(text), text)).collect();
+    map_texts(value, &|text| known.get(text).copied().unwrap_or(text).to_owned())
+}

@@ -1,0 +1,118 @@
+//! Which of a process's outputs and `GITHUB_ENV` values are outsiders' text, judged by what the process was given.
+
+use std::mem;
+
+use serde_json::Value;
+use slackwater_engine::expr::marks;
+use slackwater_executors::step::StepError;
+
+use crate::{
+    Result,
+    code::UNSAFE_VALUE,
+    commands::Requests,
+    contexts::{Variables, text},
+};
+
+/// Ways to read outsiders' text that every step has, each with the field of `github` that it reads.
+const READERS: [(&str, &str); 11] = [
+    ("GITHUB_EVENT_PATH", "event"),
+    ("/event.json", "event"),
+    ("context.payload", "event"),
+    ("context.ref", "ref"),
+    ("GITHUB_REF", "ref"),
+    ("GITHUB_WORKFLOW_REF", "ref"),
+    ("GITHUB_HEAD_REF", "head_ref"),
+    ("GITHUB_BASE_REF", "base_ref"),
+    ("GITHUB_ACTOR", "actor"),
+    ("GITHUB_TRIGGERING_ACTOR", "actor"),
+    ("context.actor", "actor"),
+];
+/// Characters with which text leaves its quotes, or runs a command.
+const SPECIAL: [char; 13] = ['$', '`', ';', '|', '&', '<', '>', '(', ')', '\'', '"', '\\', '\n'];
+/// Shorter text is in the event by chance too often.
+const MIN_COPY_BYTES: usize = 4;
+
+pub(crate) struct Given<'a> {
+    /// The outsiders' texts in the process's script, inputs and variables.
+    texts: Vec<&'a str>,
+    /// The author's parts of its script and inputs.
+    code: Vec<&'a str>,
+    github: &'a Value,
+}
+
+fn is_word(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.+/:@,=".contains(c))
+}
+
+impl<'a> Given<'a> {
+    /// `sources` are the process's script or inputs. They and `env` have their marks.
+    pub fn new(sources: &'a [String], env: &'a Variables, github: &'a Value) -> Self {
+        let parts = sources.iter().flat_map(|source| marks::parts(source));
+        let code: Vec<&str> = parts.filter(|(_, is_marked)| !is_marked).map(|(code, _)| code).collect();
+        let passed = sources.iter().map(String::as_str).chain(env.values().filter_map(Value::as_str));
+        let mut texts: Vec<&str> = passed.flat_map(marks::marked_parts).collect();
+        for (_, field) in READERS.iter().filter(|(reader, _)| code.iter().any(|code| code.contains(reader))) {
+            texts.extend(marks::texts(&github[field]).into_iter().filter(|text| !text.is_empty()));
+        }
+        Self { texts, code, github }
+    }
+
+    /// Marks outsiders' text in the outputs and variables that the process has set. If it fails, none is set.
+    pub fn mark(&self, requests: &mut Requests) -> Result<()> {
+        let mark = |(name, value): (String, Value)| {
+            let marked = self.marked(&name, text(&value))?;
+            Ok((name, marked.into()))
+        };
+        let outputs: Result<Variables> = mem::take(&mut requests.outputs).into_iter().map(mark).collect();
+        let env: Result<Variables> = mem::take(&mut requests.env).into_iter().map(mark).collect();
+        (requests.outputs, requests.env) = (outputs?, env?);
+        Ok(())
+    }
+
+    fn marked(&self, name: &str, value: String) -> Result<String> {
+        let entry = format!("{name}={value}");
+        let is_copy = self.is_copy_of_event(&value);
+        if (self.texts.is_empty() && !is_copy) || self.is_written_out(&entry) {
+            return Ok(value);
+        }
+        let block = format!("{name}<<");
+        let mut later_lines = self.texts.iter().flat_map(|text| text.split('\n').skip(1));
+        if later_lines.any(|line| line == entry || line.starts_with(&block)) {
+            let hint = "write such text as a `NAME<<DELIMITER` block, with a random delimiter";
+            let message = format!("a line of an outsider's text would set `{name}`; {hint}");
+            return Err(StepError::failed(UNSAFE_VALUE, message));
+        }
+        // A step that was given only single words has itself chosen where the words of its output end.
+        if is_copy || !self.texts.iter().all(|text| is_word(text)) || !value.split(' ').all(is_word) {
+            return Ok(marks::marked(&value));
+        }
+        let word = |word: &str| if self.resembles(word) { marks::marked(word) } else { word.to_owned() };
+        Ok(value.split(' ').map(word).collect::<Vec<_>>().join(" "))
+    }
+
+    /// Whether the author wrote this `name=value` in the script, as in `echo "FLAGS=--all --locked"`.
+    fn is_written_out(&self, entry: &str) -> bool {
+        let is_in = |line: &str| line.trim() == entry || shlex::Shlex::new(line).any(|word| word == entry);
+        !entry.contains(['$', '`']) && self.code.iter().flat_map(|code| code.lines()).any(is_in)
+    }
+
+    fn resembles(&self, word: &str) -> bool {
+        let word = word.to_lowercase();
+        self.texts.iter().map(|text| text.to_lowercase()).any(|text| text.contains(&word) || word.contains(&text))
+    }
+
+    /// Whether the value is text of the event, which an action or a script file can read with no sign in the workflow.
+    fn is_copy_of_event(&self, value: &str) -> bool {
+        if is_word(value) {
+            return false;
+        }
+        let is_telling = |text: &str| text.len() >= MIN_COPY_BYTES && text.contains(SPECIAL);
+        let may_be_part = is_telling(value);
+        let mut sent = ["event", "ref_name"].into_iter().flat_map(|field| marks::texts(&self.github[field]));
+        sent.any(|text| {
+            text == value
+                || may_be_part
+                    && (text.contains(value) || text.lines().any(|line| is_telling(line) && value.contains(line)))
+        })
+    }
+}

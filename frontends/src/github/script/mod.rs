@@ -1,0 +1,44 @@
+//! Makes a script from its text with outsiders' values marked in it, so that those stay data.
+
+mod literals;
+
+use serde_json::Value;
+use slackwater_engine::{Expr, expr::marks};
+
+use self::literals::Dialect;
+use crate::shell::{Piece, Script, Tolerance};
+
+const POSIX_SHELLS: [&str; 5] = ["bash", "sh", "dash", "ash", "ksh"];
+/// Given as a `shell`, these take the script as a file and run none of it.
+const COPIERS: [&str; 4] = ["cat", "cp", "install", "mv"];
+
+/// The script's text, and the values that it reads from `SLACKWATER_VALUE_0`, `_1` and so on; or why there is none.
+///
+/// `program` is the name of what will run the script, and is empty if that is not known.
+pub fn protect_script(marked: &str, program: &str) -> Result<(String, Vec<String>), String> {
+    let text = match Dialect::of(program) {
+        _ if !marked.contains(marks::MARK) || COPIERS.contains(&program) => marks::unmarked(marked),
+        _ if POSIX_SHELLS.contains(&program) => return with_variables(marked),
+        Some(dialect) => literals::escape(marked, dialect)?,
+        None => with_harmless_values(marked, program)?,
+    };
+    Ok((text, Vec::new()))
+}
+
+fn with_variables(marked: &str) -> Result<(String, Vec<String>), String> {
+    let piece = |(text, is_value)| if is_value { Piece::Value(Expr::literal(text)) } else { Piece::Code(text) };
+    let script = Script::of_known_values(marks::parts(marked).map(piece).collect());
+    let script = script.map_err(|refused| refused.first().map(|it| it.hazard.to_string()).unwrap_or_default())?;
+    let config = Expr::Object(script.into_config([])).evaluate(&|_| Value::Null);
+    let config = config.map_err(|_| "it stands in arithmetic, and is no number")?;
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    Ok((text(&config["script"]), config["values"].as_array().into_iter().flatten().map(text).collect()))
+}
+
+/// In a language whose quoting is not known, only a value that needs no quoting can stand.
+fn with_harmless_values(marked: &str, program: &str) -> Result<String, String> {
+    let code: Vec<&str> = marks::parts(marked).filter(|(_, is_value)| !is_value).map(|(code, _)| code).collect();
+    let mut values = marks::marked_parts(marked).zip(Tolerance::between(&code, program));
+    let is_harmless = values.all(|(value, tolerance)| Tolerance::needed_for(value) <= tolerance);
+    is_harmless.then(|| marks::unmarked(marked)).ok_or_else(|| "it would be read as code".to_owned())
+}
