@@ -51,6 +51,11 @@ fn is_sign(c: char) -> bool {
     "=!<>&|".contains(c)
 }
 
+/// A clause with such a slip would never hold, or with `!` always.
+fn is_slip(word: &str, meant: &str) -> bool {
+    word.len().abs_diff(meant.len()) <= 1 && word.get(..1) == meant.get(..1) && strsim::osa_distance(word, meant) == 1
+}
+
 impl Condition {
     /// `fill` gives what a clause's value stands for, if not for itself.
     pub fn parse(text: &str, fill: &mut Fill) -> Result<Self, String> {
@@ -150,6 +155,9 @@ impl Clause {
 
     fn checked(mut self) -> Result<Self, String> {
         let (key, value) = (&self.key, &self.value);
+        if is_slip(self.name(), "outcome") {
+            return Err(format!("`{key}` is most likely a slip for `outcome`"));
+        }
         match self.test {
             Test::Truthy => {}
             Test::Equal if self.name() == "outcome" => {
@@ -162,6 +170,10 @@ impl Clause {
                     "partial_success" => PARTIAL.to_owned(),
                     other => other.to_owned(),
                 };
+                let spellings = ["success", SUCCEEDED, FAILED, "failure", "partial_success", PARTIAL];
+                if let Some(meant) = spellings.iter().find(|meant| is_slip(&self.value, meant)) {
+                    return Err(format!("the outcome `{}` is most likely a slip for `{meant}`", self.value));
+                }
             }
             Test::Equal => {}
             _ if value.is_empty() => return Err(format!("nothing says what to compare `{key}` with")),

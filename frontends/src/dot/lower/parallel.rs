@@ -134,7 +134,8 @@ impl<'a> Builder<'a, '_> {
     }
 }
 
-fn enough(stage: &Stage) -> Option<Expr> {
+/// How many branches must succeed, if the join policy counts them.
+pub fn enough(stage: &Stage) -> Option<Expr> {
     match JoinPolicy::parse(stage.attributes.text("join_policy")?)? {
         JoinPolicy::WaitAll => None,
         JoinPolicy::Successes(count) => Some(literal(count)),

@@ -15,6 +15,7 @@ use super::{
     failure,
     flow::{Builder, one_of, synthetic},
     literal, or_else,
+    parallel::enough,
     view::{View, output},
 };
 use crate::dot::{
@@ -27,7 +28,7 @@ pub const REFUSED: &str = "dot.refused";
 /// The class of a gate that was answered with No, and of a refusal once an edge has taken it.
 pub const ANSWERED_NO: &str = "refused";
 
-/// Fields of a flow's result: the message of a refusal in it, and whether it was cancelled short of a gate's answer.
+/// Fields of a flow's result: the message of a refusal in it, and whether it ended short of a gate's answer.
 const RESULT_REFUSAL: &str = "refusal";
 const RESULT_UNANSWERED: &str = "unanswered";
 
@@ -49,9 +50,13 @@ impl Builder<'_, '_> {
         let view = View::plain();
         let mut refusals = vec![view.class().equals(REFUSED).then_else(view.message(), own(REFUSAL))];
         let mut unanswered = Vec::new();
-        for stage in asking.iter().map(|id| &self.pipeline().stages[*id]) {
+        for id in asking {
+            let stage = &self.pipeline().stages[id];
             let record = Expr::from(Binding::Nodes).field(&stage.id);
             let fired = call("contains", [Binding::Fired.into(), literal(&*stage.id)]);
+            if self.must_pass(id) {
+                unanswered.push(Expr::All(vec![view.failed.clone(), !fired.clone()]));
+            }
             let cancelled = Expr::All(vec![fired, record.clone().field("status").equals("cancelled")]);
             // A stage that is cancelled has no verdict, so it cannot pass a refusal on itself.
             if stage.kind != Kind::Human {
@@ -66,8 +71,17 @@ impl Builder<'_, '_> {
         ]
     }
 
-    /// The verdict of a parallel stage or a `house`, if a gate in it refused, or was still to be answered when the
-    /// stage failed or ran out of time. `otherwise` is its own verdict.
+    /// Whether every way through this branch or child leads through the stage.
+    fn must_pass(&self, id: StageId) -> bool {
+        let (head, ends) = match self.branch {
+            Some(branch) => (branch.edge.to, vec![branch.fork.join]),
+            None => (self.plan.start, self.pipeline().all(Kind::Exit).collect()),
+        };
+        self.plan.before.distances(ends, Some(id))[head].is_none()
+    }
+
+    /// The verdict of a parallel stage or a `house`, if a gate in it refused, or was never answered because of a
+    /// failure or a deadline. `otherwise` is its own verdict.
     pub fn refusal_verdict(&self, id: StageId, otherwise: Option<Expr>) -> Option<Expr> {
         if !self.plan.asks[id] {
             return otherwise;
@@ -77,7 +91,9 @@ impl Builder<'_, '_> {
             Kind::Parallel => first_of(stage.kind, Binding::Output.into(), field),
             _ => output(field),
         };
-        let cut_short = Expr::All(vec![Binding::Failed.into(), found(RESULT_UNANSWERED)]);
+        // A join policy that is met has no use for the other branches' answers.
+        let is_needed = if enough(stage).is_some() { Binding::Failed.into() } else { literal(true) };
+        let cut_short = Expr::All(vec![is_needed, found(RESULT_UNANSWERED)]);
         let no_answer = format!("`{}` ended before a gate in it was answered", stage.id);
         let message = or_else(found(RESULT_REFUSAL), cut_short.then_else(literal(no_answer), Expr::NULL));
         Some(message.clone().then_else(failure(literal(REFUSED), message), otherwise.unwrap_or(Expr::NULL)))

@@ -186,6 +186,8 @@ fn what_would_run_wrongly_is_an_error_and_the_rest_a_warning() {
     );
     for statements in [
         "f [shape=component] a [script=ok] start -> f; f -> a [condition=x]; a -> exit".to_owned(),
+        "start -> exit; start -> exit [condition=\"outcome!=faild\"]".to_owned(),
+        "start -> exit; start -> exit [condition=\"outcom!=failed\"]".to_owned(),
         "subgraph { goal_gate=true; a [script=ok] } start -> a -> exit".to_owned(),
         "model_stylesheet=\"* { max_turns: few }\"; start -> exit".to_owned(),
         stage("shape=house, stack.child_workflow=\"lib/workflow.fabro\"") + &child,

@@ -8,7 +8,7 @@ use slackwater_engine::{Answer, RunStatus, Verb};
 use super::{trial::run, whole};
 
 enum Work {
-    Step { fails: bool, is_goal: bool },
+    Step { fails: bool, is_goal: bool, policy: &'static str },
     Gate,
     Diamond,
     Fork { policy: &'static str, for_each: bool, branches: Vec<Vec<Stage>> },
@@ -21,6 +21,7 @@ struct Stage {
 }
 
 const FIRST: &str = "join_policy=first_success";
+const STRICT: &str = "on_failure=exit";
 const LENIENT: &str = "on_failure=succeed";
 const POLICIES: [&str; 7] = ["", "", "", "error_policy=ignore", "error_policy=fail_fast", FIRST, LENIENT];
 const ITEMS: usize = 2;
@@ -31,7 +32,11 @@ fn generate(rng: &mut Rng, depth: u32, count: &mut u32) -> Vec<Stage> {
         *count += 1;
         let id = format!("s{count}");
         let work = match rng.u8(0..if depth == 0 { 6 } else { 10 }) {
-            0..=2 => Work::Step { fails: rng.u8(..5) == 0, is_goal: rng.u8(..3) == 0 },
+            0..=2 => Work::Step {
+                fails: rng.u8(..5) == 0,
+                is_goal: rng.u8(..3) == 0,
+                policy: if rng.u8(..4) == 0 { STRICT } else { "" },
+            },
             3 | 4 => Work::Gate,
             5 => Work::Diamond,
             kind @ 6..=8 => {
@@ -54,8 +59,8 @@ fn write(stages: &[Stage], from: &str, to: &str, files: &mut String) -> String {
         text += &format!("{last} -> {id}\n");
         last = id.clone();
         text += &match work {
-            Work::Step { fails, is_goal } => {
-                format!("{id} [script={}, goal_gate={is_goal}]\n", if *fails { "fail" } else { "ok" })
+            Work::Step { fails, is_goal, policy } => {
+                format!("{id} [script={}, goal_gate={is_goal} {policy}]\n", if *fails { "fail" } else { "ok" })
             }
             Work::Gate => format!("{id} [shape=hexagon, question_type=yes_no]\n"),
             Work::Diamond => format!("{id} [shape=diamond]\n"),
@@ -164,8 +169,11 @@ fn try_seed(seed: u64) -> (bool, bool) {
     let must_fail = !refused.is_empty() || layout.goals.iter().any(|goal| !goal.is_optional && !is_met(goal));
     let status = trial.driver.run().status();
     assert!(status.is_final() && !(must_fail && status == RunStatus::Success), "{story}");
-    // Safe stays usable: unless a policy cancels branches, failed steps that are no goals stop nothing.
-    if refused.is_empty() && layout.goals.iter().all(is_met) && !text.contains(FIRST) && !text.contains("fail_fast") {
+    // Safe stays usable: unless a policy ends branches early, failed steps that are no goals stop nothing.
+    if refused.is_empty()
+        && layout.goals.iter().all(is_met)
+        && ![FIRST, STRICT, "fail_fast"].iter().any(|policy| text.contains(policy))
+    {
         assert_eq!((status, trace.split(' ').count()), (RunStatus::Success, layout.steps.len() + 1), "{story}");
     }
     (status == RunStatus::Success, !refused.is_empty())

@@ -63,6 +63,21 @@ fn a_refusal_in_a_branch_outranks_every_policy() {
 }
 
 #[test]
+fn a_failure_short_of_a_gate_is_no_way_round_it() {
+    let strict = "test [script=fail, on_failure=exit]";
+    let unanswered = "before a gate in it was answered";
+    with_child("house -> deploy -> exit", &format!("{GATE} {strict} start -> test -> ok -> exit")).fails(
+        "house/test",
+        REFUSED,
+        unanswered,
+    );
+    forked(&format!("{GATE} {strict} fork -> test -> ok -> merge")).fails("other test", REFUSED, unanswered);
+    forked(&format!("{GATE} {strict} fork -> ok -> test -> merge")).answer("yes").succeeds("other test deploy");
+    let optional = format!("{GATE} {strict} fork -> test -> merge; test -> ok [condition=risky]; ok -> merge");
+    forked(&optional).succeeds("other test deploy");
+}
+
+#[test]
 fn a_choice_that_turns_away_from_the_join_does_not_go_on_from_there() {
     let with = |target: &str| {
         forked(&format!(
