@@ -179,13 +179,7 @@ impl Clause {
             _ if value.is_empty() => return Err(format!("nothing says what to compare `{key}` with")),
             Test::Contains => {}
             Test::Matches => drop(Regex::new(value).map_err(|error| format!("`{value}` is no pattern: {error}"))?),
-            _ if value.parse::<i64>().is_ok() => {}
-            _ if value.parse().is_ok_and(f64::is_finite) => {
-                let digits = value.split(['e', 'E']).next().unwrap_or_default().replace(['.', '-', '+'], "");
-                if digits.trim_matches('0').len() > f64::DIGITS as usize {
-                    return Err(format!("`{value}` has more digits than can be compared exactly"));
-                }
-            }
+            _ if value.parse().is_ok_and(f64::is_finite) => {}
             _ => return Err(format!("`{key}` can only be ordered against a number, not `{value}`")),
         }
         Ok(self)

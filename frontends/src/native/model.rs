@@ -50,6 +50,10 @@ impl Lowering<'_> {
             let chosen = [("model", &launch.model), ("provider", &launch.provider)];
             config.extend(chosen.into_iter().filter_map(|(name, it)| Some((name, Expr::literal(it.clone()?)))));
         }
+        // A reply that ends at the limit of tokens is kept only if the author set that limit, and wants no JSON.
+        let has = |key: &str| config.iter().any(|(name, _)| *name == key);
+        let whole_reply = !has("max_tokens") || has("output_schema");
+        config.push(("whole_reply", Expr::literal(whole_reply)));
         if kind == AGENT {
             config.push(("env", shell::env_config(self.step_env(names.env, node.span))));
         }

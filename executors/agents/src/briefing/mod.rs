@@ -4,7 +4,7 @@ mod memory;
 mod preamble;
 pub mod skills;
 
-use slackwater_engine::value::to_text;
+use slackwater_engine::{json, value::to_text};
 use slackwater_executors::step::StepError;
 
 use self::skills::Skills;
@@ -54,7 +54,7 @@ pub fn opening(session: &Session, config: &Config, prompt: &str, continues: bool
     };
     let mut parts = Vec::from_iter(fidelity.map(|fidelity| preamble::write(session, config, fidelity)));
     if let Some(results) = &config.branch_results {
-        let results = fence(&clip(&session.worker.mask(&format!("{results:#}")), RESULTS_BYTES));
+        let results = fence(&clip(&session.worker.mask(&json::to_string_pretty(results)), RESULTS_BYTES));
         parts.push(format!("The parallel branches ended as follows. {AS_DATA}\n{results}"));
     }
     parts.push(prompt.to_owned());

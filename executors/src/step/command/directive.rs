@@ -5,7 +5,7 @@ use std::{ops::Range, sync::LazyLock};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use slackwater_engine::{Outcome, Status};
+use slackwater_engine::{Outcome, Status, json, number};
 
 use super::capture::is_cut;
 
@@ -101,7 +101,9 @@ impl Schema {
     fn validate(&self, object: Value, stage: &str) -> Result<Outcome, String> {
         let validator = jsonschema::validator_for(&self.0).map_err(|error| error.to_string())?;
         // Without the value, which may be huge.
-        validator.validate(&object).map_err(|error| format!("{} at `{}`", error.masked(), error.instance_path()))?;
+        validator
+            .validate(&number::rounded(&object))
+            .map_err(|error| format!("{} at `{}`", error.masked(), error.instance_path()))?;
         Ok(Outcome { context: Map::from_iter([(format!("output.{stage}"), object)]), ..Outcome::of(Status::Success) })
     }
 }
@@ -176,6 +178,7 @@ pub fn objects(text: &str) -> impl Iterator<Item = Value> {
     pieces(text).filter_map(|piece| if let Piece::Object(object) = piece { Some(object) } else { None })
 }
 
+/// Its numbers stay as they are written.
 fn first_object(text: &str) -> Option<(Range<usize>, Value)> {
     let mut start = 0;
     loop {
@@ -183,7 +186,10 @@ fn first_object(text: &str) -> Option<(Range<usize>, Value)> {
         let rest = &text[start..];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         match values.next()? {
-            Ok(object) => return Some((start..start + values.byte_offset(), object)),
+            Ok(_) => {
+                let length = values.byte_offset();
+                return Some((start..start + length, json::from_str(&rest[..length]).ok()?));
+            }
             // On from the fault, which keeps the search linear, and the parts of a broken object from counting.
             Err(error) => {
                 let lines: usize = rest.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();

@@ -1,7 +1,7 @@
 //! Conditions and labels as expressions.
 
 use serde_json::Value;
-use slackwater_engine::{Expr, Operator, graph::Arm, value::to_number};
+use slackwater_engine::{Expr, Operator, graph::Arm, number, value::to_number};
 
 use super::{
     call,
@@ -30,12 +30,10 @@ fn is_equal(value: Expr, text: Expr, wanted: &str) -> Expr {
     if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(wanted)) {
         return spelt(format!(r"^\s*(?i:{wanted})\s*$"));
     }
-    match serde_json::from_str::<Value>(wanted) {
-        Ok(Value::Number(number)) if number.is_f64() && wanted.len() <= f64::DIGITS as usize => {
-            Expr::Any(vec![same_text, value.equals(number)])
-        }
-        Ok(Value::Number(number)) if !number.is_f64() => spelt(format!(r"^\s*{number}(?:\.0*)?\s*$")),
-        _ => same_text,
+    match number::written(wanted) {
+        Some(_) if !wanted.contains(['.', 'e', 'E']) => spelt(format!(r"^\s*{wanted}(?:\.0*)?\s*$")),
+        Some(number) => Expr::Any(vec![same_text, value.equals(number)]),
+        None => same_text,
     }
 }
 
@@ -90,7 +88,8 @@ impl Builder<'_, '_> {
             true => call("trim_end", [value.clone(), literal("\n")]),
             false => call("to_string", [value.clone()]),
         };
-        let ordered = |operator| call("to_number", [text.clone()]).binary(operator, literal(to_number(&wanted.into())));
+        let bound = || number::written(wanted).unwrap_or_else(|| to_number(&wanted.into()).into());
+        let ordered = |operator| text.clone().binary(operator, literal(bound()));
         match clause.test {
             Test::Truthy => !call("matches", [text, literal(UNTRUE)]),
             Test::Equal => match clause.outcome() {
@@ -106,7 +105,7 @@ impl Builder<'_, '_> {
             Test::Matches => call("matches", [text, literal(wanted)]),
             Test::Contains => {
                 // A list's items are compared as text, so `5` finds the number too.
-                let scalar = serde_json::from_str(wanted).ok().filter(|it: &Value| it.is_number() || it.is_boolean());
+                let scalar = number::written(wanted).or(wanted.parse().ok().map(Value::Bool));
                 let items = [Some(wanted.into()), scalar].into_iter().flatten();
                 let in_list = Expr::Any(items.map(|item| call("contains", [value.clone(), literal(item)])).collect());
                 call("type_of", [value]).equals("list").then_else(in_list, call("contains", [text, literal(wanted)]))

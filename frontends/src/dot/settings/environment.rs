@@ -1,6 +1,9 @@
 //! The environment that a run's steps get: its executor, image, resources and variables.
 
-use slackwater_engine::graph::{Resources, Runtime};
+use slackwater_engine::{
+    graph::{Resources, Runtime},
+    number,
+};
 
 use super::tree::Setting;
 use crate::{
@@ -134,12 +137,12 @@ pub fn read(mut environment: Setting, values: &Values, diagnostics: &mut Diagnos
 
 fn resources(mut table: Setting, diagnostics: &mut Diagnostics) -> Resources {
     let millicpus = table.take("cpu").and_then(|cpu| {
-        let millicpus = cpu.json().as_f64().and_then(amounts::millicpus);
+        let millicpus = number::rounded(&cpu.json()).as_f64().and_then(amounts::millicpus);
         millicpus.or_else(|| cpu.refuse(&format!("a number {}", amounts::CPUS), diagnostics))
     });
     let memory_mib = table.take("memory").and_then(|memory| {
-        let text = if memory.json().is_number() { format!("{}GB", memory.json()) } else { memory.text(diagnostics)? };
-        let amount = amounts::mebibytes(&text);
+        let unit = if number::is_number(&memory.json()) { "GB" } else { "" };
+        let amount = amounts::mebibytes(&(memory.text(diagnostics)? + unit));
         amount.or_else(|| memory.refuse(&format!("an amount {}", amounts::MEMORY), diagnostics))
     });
     table.take("disk").inspect(|disk| disk.ignore("a sandbox has the disk that its executor gives it", diagnostics));

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use slackwater_engine::{
     Expr, Millis,
     graph::{Checkpoints, Runtime, ScopeSpec},
-    value::to_text,
+    value::{as_text, to_text},
 };
 
 use self::{
@@ -161,14 +161,13 @@ fn values(all: &mut Setting, pipeline: Option<&Pipeline>, launch: &Launch, diagn
         }
     }
     for (name, input) in &launch.inputs {
-        let default = values.inputs.get(name).filter(|default| !default.is_string());
+        let default = values.inputs.get(name).filter(|default| as_text(default).is_none());
         let value = match (input, default) {
             (Input::Json(value), _) => value.clone(),
             (Input::Typed(text), None) => text.as_str().into(),
             (Input::Typed(text), Some(default)) => Input::read(text, default).unwrap_or_else(|| {
-                let message =
-                    format!("the input `{name}` is not JSON, or has a number that would not arrive as written");
-                let hint = format!("give a value like {default}, or make its default text");
+                let message = format!("the input `{name}` is not JSON");
+                let hint = format!("give a value like {}", to_text(default));
                 diagnostics.error(all.at.site(), "input.invalid", message, hint);
                 Value::Null
             }),

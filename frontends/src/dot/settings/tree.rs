@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use serde_json::Value;
-use slackwater_engine::{Millis, value::to_text};
+use slackwater_engine::{Millis, number, value::to_text};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -26,8 +26,8 @@ enum Item {
     Table(IndexMap<String, Setting>),
     List(Vec<Setting>),
     Scalar(Value),
-    /// A number that would not come out as it is written, such as `1.10`. It serves only as an amount.
-    Inexact(Value),
+    /// A number that JSON cannot spell as it is written, such as `0o755`.
+    Inexact,
 }
 
 impl Setting {
@@ -52,10 +52,8 @@ impl Setting {
 
     fn of(name: String, at: Origin, value: &Spanned<DeValue>) -> Self {
         let place = |span| Origin::new(&at.source, span);
-        let number = |number: Value| match to_text(&number) == place(value.span()).text().replace('_', "") {
-            true => Item::Scalar(number),
-            false => Item::Inexact(number),
-        };
+        let number =
+            || number::written(&place(value.span()).text().replace('_', "")).map_or(Item::Inexact, Item::Scalar);
         let item = match value.get_ref() {
             DeValue::Table(table) => {
                 let entries = table.iter().map(|(key, value)| {
@@ -69,8 +67,7 @@ impl Setting {
             }
             DeValue::String(text) => Item::Scalar(text.as_ref().into()),
             DeValue::Boolean(flag) => Item::Scalar((*flag).into()),
-            DeValue::Integer(whole) => number(i64::from_str_radix(whole.as_str(), whole.radix()).ok().into()),
-            DeValue::Float(float) => number(float.as_str().parse::<f64>().ok().into()),
+            DeValue::Integer(_) | DeValue::Float(_) => number(),
             DeValue::Datetime(time) => Item::Scalar(time.to_string().into()),
         };
         Self { name, at, item }
@@ -151,7 +148,8 @@ impl Setting {
         match &self.item {
             Item::Table(table) => table.iter().map(|(key, value)| (key.as_str(), value.json())).collect(),
             Item::List(items) => items.iter().map(Self::json).filter(|item| item != "...").collect(),
-            Item::Scalar(value) | Item::Inexact(value) => value.clone(),
+            Item::Scalar(value) => value.clone(),
+            Item::Inexact => Value::Null,
         }
     }
 
@@ -161,7 +159,7 @@ impl Setting {
             Item::Table(table) => table.values().for_each(|value| value.check_numbers(diagnostics)),
             Item::List(items) => items.iter().for_each(|item| item.check_numbers(diagnostics)),
             Item::Scalar(_) => {}
-            Item::Inexact(_) => {
+            Item::Inexact => {
                 let message = format!("the number in `{}` would not arrive as it is written", self.name);
                 diagnostics.error(self.at.site(), "settings.bad_value", message, "put it in quotes");
             }
@@ -189,7 +187,7 @@ impl Setting {
     pub fn text(&self, diagnostics: &mut Diagnostics) -> Option<String> {
         match &self.item {
             Item::Scalar(value) => Some(to_text(value).into_owned()),
-            Item::Inexact(_) => {
+            Item::Inexact => {
                 self.check_numbers(diagnostics);
                 None
             }

@@ -1,33 +1,65 @@
 //! Text that spells a number or a boolean. An input with no default is text, which a template would take as true even
 //! if it is `false`, and would order after every number.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Map, Value};
+use slackwater_engine::{
+    number,
+    value::{is_true, to_text},
+};
 
-/// The inputs and vars that the template tests for truth, or compares with a number or a boolean.
-pub fn tested_names(template: &str) -> impl Iterator<Item = String> {
-    static TESTS: LazyLock<Regex> = LazyLock::new(|| {
-        let name = r"(?:inputs|vars)\.(\w+)";
-        let literal = r"(?:-?\d[\d.]*|(?i:true|false))";
-        let truth = format!(r"\b(?:if|elif|not|and|or)[\s(]+{name}[\s)]*(?:-?%\}}|-?\}}\}}|(?:and|or|else)\b)");
-        let ordered = format!(r"{name}\s*[<>]|[<>]=?\s*{name}");
-        let equal = format!(r"{name}\s*(?:[=!]=|is(?:\s+not)?)\s*{literal}|{literal}\s*[=!]=\s*{name}");
-        Regex::new(&[truth, ordered, equal].join("|")).expect("it is valid")
-    });
-    // Matches may overlap, as in `a and b`, so each search goes on right after the last name.
+const NAME: &str = r"(?:inputs|vars)\.(\w+)";
+
+/// The inputs and vars that templates use as more than text.
+#[derive(Default)]
+pub struct Tests {
+    for_truth: BTreeSet<String>,
+    /// Compared with a number or a boolean, or calculated with.
+    compared: BTreeSet<String>,
+}
+
+impl Tests {
+    pub fn read(&mut self, template: &str) {
+        static TRUTH: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = format!(r"\b(?:if|elif|not|and|or)[\s(]+{NAME}[\s)]*(?:-?%\}}|-?\}}\}}|(?:and|or|else)\b)");
+            Regex::new(&pattern).expect("it is valid")
+        });
+        static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
+            let literal = r"(?:-?\d[\d.]*|(?i:true|false))";
+            let sign = r"\s*(?:[=!]=|[-+*/%]|is(?:\s+not)?)\s*";
+            let pattern = format!(r"{NAME}\s*[<>]|[<>]=?\s*{NAME}|{NAME}{sign}{literal}|{literal}{sign}{NAME}");
+            Regex::new(&pattern).expect("it is valid")
+        });
+        self.for_truth.extend(names(&TRUTH, template));
+        self.compared.extend(names(&COMPARISON, template));
+    }
+
+    /// The table, with the value that it spells in place of each text that is tested.
+    pub fn by_value(&self, table: &Map<String, Value>) -> Result<Value, String> {
+        let read = |name: &String, value: &Value| {
+            let text = to_text(value);
+            let flag = text.to_lowercase().parse().ok().map(Value::Bool);
+            match flag.or_else(|| number::written(&text)) {
+                Some(spelt) if self.compared.contains(name) && number::spelling(&spelt).is_some() => {
+                    Err(format!("`{name}` is {text}, which as a number would become {}", number::rounded(&spelt)))
+                }
+                Some(spelt) if self.compared.contains(name) => Ok(spelt),
+                Some(spelt) if self.for_truth.contains(name) && !is_true(&spelt) => Ok(number::rounded(&spelt)),
+                _ => Ok(value.clone()),
+            }
+        };
+        table.iter().map(|(name, value)| Ok((name.clone(), read(name, value)?))).collect()
+    }
+}
+
+/// Matches may overlap, as in `a and b`, so each search goes on right after the last name.
+fn names(pattern: &Regex, template: &str) -> impl Iterator<Item = String> {
     let mut from = 0;
     std::iter::from_fn(move || {
-        let name = TESTS.captures_at(template, from)?.iter().skip(1).flatten().next()?;
+        let name = pattern.captures_at(template, from)?.iter().skip(1).flatten().next()?;
         from = name.end();
         Some(name.as_str().to_owned())
     })
-}
-
-/// The boolean or the number that the text spells. A number must also print as it was written.
-pub fn spelt_value(value: &Value) -> Option<Value> {
-    let text = value.as_str()?;
-    let spelt: Value = serde_json::from_str(&text.to_lowercase()).ok()?;
-    (spelt.is_boolean() || spelt.as_number().is_some_and(|number| number.to_string() == text)).then_some(spelt)
 }

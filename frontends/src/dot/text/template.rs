@@ -8,12 +8,10 @@ use std::{
 
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use regex::{Captures, Regex};
-use serde_json::{Map, Value};
+use serde_json::Value;
+use slackwater_engine::value::to_text;
 
-use super::{
-    Reference, Values,
-    spelling::{spelt_value, tested_names},
-};
+use super::{Reference, Values, spelling::Tests};
 use crate::{
     FileError, MAX_FILE_BYTES,
     dot::{
@@ -72,8 +70,7 @@ struct Template<'a, 'b> {
     reader: &'a mut Reader<'b>,
     /// The template and those that it has included so far, by path.
     loaded: Vec<(String, Origin)>,
-    /// The inputs and vars that these test for truth, or compare with a number or a boolean.
-    tested: BTreeSet<String>,
+    tests: Tests,
     /// The includes that a rendering did not find. The loader cannot borrow the files, so it only takes note.
     wanted: Arc<Mutex<Vec<String>>>,
 }
@@ -97,7 +94,7 @@ impl<'a, 'b> Template<'a, 'b> {
             }
             Ok(None::<String>)
         });
-        Self { environment, values, reader, loaded: Vec::new(), tested: BTreeSet::new(), wanted }
+        Self { environment, values, reader, loaded: Vec::new(), tests: Tests::default(), wanted }
     }
 
     fn render(mut self, text: String, at: &Origin) -> Option<String> {
@@ -105,7 +102,7 @@ impl<'a, 'b> Template<'a, 'b> {
             Regex::new(r"\{\{-?\s*(goal|inputs|vars)\b|\{%-?\s*(include|raw|if|for)\b").expect("it is valid")
         });
         self.loaded.push((at.path().to_owned(), at.clone()));
-        self.tested.extend(tested_names(&text));
+        self.tests.read(&text);
         match self.environment.add_template_owned(at.path().to_owned(), text.clone()) {
             Err(error) if !OURS.is_match(&text) => {
                 let message = format!("this is no template, so its braces are left as they are: {}", cause(&error));
@@ -134,11 +131,9 @@ impl<'a, 'b> Template<'a, 'b> {
 
     fn attempt(&self, path: &str) -> Result<String, minijinja::Error> {
         let Values { inputs, vars, goal, .. } = self.values;
-        let by_value = |table: &Map<String, Value>| -> Value {
-            let spelt = |name: &str, value: &Value| spelt_value(value).filter(|_| self.tested.contains(name));
-            table.iter().map(|(name, value)| (name.clone(), spelt(name, value).unwrap_or(value.clone()))).collect()
-        };
-        let tables = [("inputs", inputs), ("vars", vars)].map(|(name, table)| (name, convert(&by_value(table))));
+        let table =
+            |values| self.tests.by_value(values).map_err(|it| minijinja::Error::new(ErrorKind::InvalidOperation, it));
+        let tables = [("inputs", convert(&table(inputs)?)), ("vars", convert(&table(vars)?))];
         let context = tables.into_iter().chain(goal.as_deref().map(|goal| ("goal", goal.into())));
         let mut output = Bounded(Vec::new());
         self.environment.get_template(path)?.render_captured_to(minijinja::Value::from_pairs(context), &mut output)?;
@@ -153,7 +148,7 @@ impl<'a, 'b> Template<'a, 'b> {
         }
         let source = self.reader.read(path, at)?;
         self.loaded.push((path.to_owned(), Origin::new(&source, 0..0)));
-        self.tested.extend(tested_names(source.text()));
+        self.tests.read(source.text());
         match self.environment.add_template_owned(path.to_owned(), source.text().to_owned()) {
             Err(error) => self.report(&error),
             Ok(()) => Some(()),
@@ -251,8 +246,9 @@ fn convert(value: &Value) -> minijinja::Value {
     match value {
         Value::Null => ().into(),
         Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Into::into),
-        Value::String(text) => text.as_str().into(),
+        Value::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Into::into),
+        // A number that is kept as its spelling is printed as that.
+        Value::String(_) => to_text(value).as_ref().into(),
         Value::Array(items) => items.iter().map(convert).collect(),
         Value::Object(fields) => {
             minijinja::Value::from_pairs(fields.iter().map(|(key, field)| (key.as_str(), convert(field))))

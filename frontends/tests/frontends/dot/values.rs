@@ -27,6 +27,8 @@ fn a_condition_reads_text_as_the_value_that_it_spells() {
         ("out:1.0", "tool.output=1", true),
         ("out:10", "tool.output=1", false),
         ("n=0.5", "n=0.50", true),
+        ("out:123456789012345678902", "tool.output > 123456789012345678901", true),
+        ("out:none", "tool.output > 1.50", false),
         ("out:3.10", "tool.output=3.1", false),
         ("out:123456789012345678902", "tool.output=123456789012345678901", false),
     ] {
@@ -44,7 +46,8 @@ fn a_template_tests_an_input_by_the_value_that_it_spells() {
     let test = |test: &str, value| rendered(&format!("{{% if {test} %}}yes{{% else %}}no{{% endif %}}"), value);
     assert_eq!([test("inputs.x", "false"), test("inputs.x", "0"), test("inputs.x > 5", "3")], ["no"; 3]);
     assert_eq!([test("not inputs.x", "False"), test("inputs.x == 1", "1"), test("inputs.x == '1'", "1")], ["yes"; 3]);
-    assert_eq!(rendered("{{ inputs.x }}", "2.10"), "2.10");
+    assert_eq!(rendered("{% if inputs.x %}{{ inputs.x }}{% endif %}", "2.10"), "2.10");
+    assert_eq!(rendered("{{ inputs.x * 2 }}", "3"), "6");
 }
 
 #[test]

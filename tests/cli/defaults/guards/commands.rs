@@ -109,3 +109,22 @@ fn a_commands_own_hook_can_stop_it() {
     with("true").exits(0);
     assert_eq!(desk.lines("ran"), ["true"]);
 }
+
+#[test]
+fn a_number_arrives_as_it_was_written_or_is_refused() {
+    let desk = Desk::embedded();
+    let numbers = "[3.10,123456789012345678901,1e3]";
+    desk.write("list.json", &format!(r#"{{"context_updates": {{"items": {numbers}}}}}"#));
+    let pipeline = format!(
+        r#"digraph {{ {FORK} fork [for_each=items, max_parallel=1] list [script="cat list.json", output_schema=routing]
+           each [script="echo $SLACKWATER_ITEM >> SCRATCH/seen"] ask [shape=hexagon, label="{{{{ inputs.a }}}}?"]
+           all [script="echo $(cat) {{{{ inputs.a }}}} {{{{ inputs.b }}}} $V >> SCRATCH/seen", stdin_source=items]
+           start -> list -> fork -> each -> merge -> all -> ask -> exit }}"#
+    );
+    desk.write("p.dot", &pipeline);
+    desk.write("workflow.toml", "run.inputs = { a = 1.10, b = 1 }\nrun.environment.env.V = 2.50");
+    desk.run("run p.dot -i b=2.10").exits(5).says("1.10?");
+    assert_eq!(desk.lines("seen"), ["3.10", "123456789012345678901", "1e3", &format!("{numbers} 1.10 2.10 2.50")]);
+    desk.write("workflow.toml", "run.inputs = { a = 0o755, b = 1 }");
+    desk.run("run p.dot").exits(2).says("would not arrive as it is written");
+}
