@@ -79,10 +79,12 @@ fn a_refusal_fails_the_step_and_a_malformed_call_does_not() {
 }
 
 #[test]
-fn a_reply_that_is_cut_off_is_kept_and_marked() {
+fn a_reply_that_is_cut_off_fails_unless_the_author_set_the_limit() {
     of_each_format(|model| {
         let lab = Lab::new([Turn::Reply(reply("Once upon", &[], Ending::Cut))]);
-        lab.run_node(&format!("prompt: {{ text: Go, {model} }}")).exits(0).says("was cut off");
+        lab.run_node(&format!("prompt: {{ text: Go, {model} }}")).exits(1).says("was cut off");
+        let lab = Lab::new([Turn::Reply(reply("Once upon", &[], Ending::Cut))]);
+        lab.run_node(&format!("prompt: {{ text: Go, max_tokens: 2, {model} }}")).exits(0).says("was cut off");
         assert_eq!((&lab.output()["text"], &lab.output()["truncated"]), (&json!("Once upon"), &json!(true)));
     });
 }

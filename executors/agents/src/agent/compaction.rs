@@ -6,6 +6,7 @@ use super::{Agent, Crew};
 use crate::{
     conversation::{Conversation, Message, Reply},
     model::Request,
+    reply::CUT_OFF,
     text::{clip, fence},
 };
 
@@ -54,7 +55,13 @@ impl Agent<'_> {
         let record = fence(&clip(&old.iter().map(render).collect::<String>(), room));
         let asking = [Message::User(format!("{SUMMARISE}\n{record}"))];
         let request = Request { messages: &asking, quiet: self.is_sub_agent(), ..Request::default() };
-        let notes = chain.call(session, request).await?.text;
+        let Reply { text: notes, truncated, .. } = chain.call(session, request).await?;
+        if truncated && self.crew.config.whole_reply {
+            return Err(StepError::failed(
+                CUT_OFF,
+                "its notes on the conversation were cut off at the limit of tokens",
+            ));
+        }
 
         let summary = format!("Your task:\n{}\n\nYour notes on the conversation so far:\n{notes}", self.task);
         let mut kept = vec![Message::User(session.worker.mask(&summary))];

@@ -1,5 +1,6 @@
 //! One streamed request, whatever its protocol, and what its ending means.
 
+use serde_json::{Value, json};
 use slackwater_engine::{Usage, limits::VALUE_BYTES};
 
 use super::{Request, Route, fault::Fault, history};
@@ -60,6 +61,10 @@ pub async fn run(
         return Err(Fault::Refused(format!("it refused to answer ({why})")));
     }
     reply.truncated = is_cut_off(&stop_reason)?;
+    // A call that was cut off before its arguments must not run as one that has none.
+    if let Some(call) = reply.calls.last_mut().filter(|call| reply.truncated && call.arguments == json!({})) {
+        call.arguments = Value::Null;
+    }
     reply.model = route.to_string();
     reply.text = session.worker.mask(&reply.text);
     reply.commentary = session.worker.mask(&reply.commentary);

@@ -81,3 +81,32 @@ fn an_agent_works_in_its_folder() {
     assert!(sent.contains("inner.txt") && sent.contains("from the top") && !sent.contains("outer.txt"), "{sent}");
     assert_has(&lab.diff(), &["web/made", "web/status.json"]);
 }
+
+/// Asks for a file, notes the answer and where it is, and stops for the reason in its argument.
+const ACP_AGENT: &str = r#"
+import json, os, sys
+def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+for line in sys.stdin:
+    request = json.loads(line)
+    if request["method"] == "initialize": result = {"protocolVersion": 1}
+    elif request["method"] == "session/new": result, cwd = {"sessionId": "s"}, request["params"]["cwd"]
+    else:
+        send(id="read", method="fs/read_text_file", params={"sessionId": "s", "path": "SCRATCH/private"})
+        answer = json.loads(sys.stdin.readline())
+        print(os.path.basename(cwd), cwd == os.getcwd(), "error" in answer, file=open("SCRATCH/seen", "a"))
+        result = {"stopReason": sys.argv[1]}
+    send(id=request["id"], result=result)
+"#;
+
+#[test]
+fn an_acp_agent_works_in_its_folder_is_read_no_file_and_must_end_its_turn() {
+    for (reason, code) in [("end_turn", 0), ("max_tokens", 1), ("refusal", 1)] {
+        let lab = Lab::new([]);
+        std::fs::write(lab.desk.scratch("private"), "made up").unwrap();
+        lab.desk.write("web/agent.py", ACP_AGENT);
+        let agent = format!(r#"backend=acp, acp.command="python3 agent.py {reason}""#);
+        run(&lab, &format!("a [prompt=Go, {agent}, cwd=web, goal_gate=true, timeout=60] start -> a -> exit"))
+            .exits(code);
+        assert_eq!(lab.desk.lines("seen"), ["web True True"]);
+    }
+}
