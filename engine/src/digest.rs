@@ -2,15 +2,26 @@
 //!
 //! It names its fields one by one. Wording, and fields that a later version adds, must not change it.
 
+use std::{collections::VecDeque, sync::Arc};
+
 use serde_json::Value;
 
-use crate::{Command, Effects, Fact, Instruction};
+use crate::{Command, Data, Effects, Fact, Instruction, footprint::footprint, interner::LARGE};
+
+/// How many large values are known by their hashes.
+const REMEMBERED: usize = 8;
 
 #[derive(Default)]
-pub struct Digest(blake3::Hasher);
+pub struct Digest {
+    hasher: blake3::Hasher,
+    /// As in the effects that are being added.
+    shares_values: bool,
+    large: VecDeque<(Data, blake3::Hash)>,
+}
 
 impl Digest {
     pub fn add(&mut self, effects: &Effects) {
+        self.shares_values = effects.shares_values;
         for command in &effects.commands {
             match command {
                 Command::Invite(hold) => self.words("invite", [hold.scope.0, hold.epoch.0.into()]),
@@ -33,7 +44,7 @@ impl Digest {
                         [finished.firing.0, finished.generation.into(), finished.attempts.into()],
                     );
                     self.words(finished.outcome.status.name(), []);
-                    self.value(&finished.outcome.output);
+                    self.data(&finished.outcome.output);
                 }
                 Fact::QuestionAsked { question } => self.words(&question.id, [question.choices.len() as u64]),
                 Fact::StatusChanged { error: Some(error), .. } => self.words(&error.code, []),
@@ -43,7 +54,7 @@ impl Digest {
     }
 
     pub fn finish(&self) -> String {
-        self.0.finalize().to_hex()[..16].to_owned()
+        self.hasher.finalize().to_hex()[..16].to_owned()
     }
 
     fn instruction(&mut self, instruction: &Instruction) {
@@ -54,7 +65,7 @@ impl Digest {
             },
             Instruction::Run(assignment) => {
                 self.words(&assignment.kind, [assignment.firing.0, assignment.attempt.into()]);
-                self.value(&assignment.config);
+                self.data(&assignment.config);
             }
             Instruction::Cancel(firing) => self.words("cancel", [firing.0]),
             Instruction::Kill(firing) => self.words("kill", [firing.0]),
@@ -64,10 +75,30 @@ impl Digest {
     }
 
     fn words<const N: usize>(&mut self, text: &str, numbers: [u64; N]) {
-        self.0.update(&(text.len() as u64).to_le_bytes()).update(text.as_bytes());
+        self.hasher.update(&(text.len() as u64).to_le_bytes()).update(text.as_bytes());
         for number in numbers {
-            self.0.update(&number.to_le_bytes());
+            self.hasher.update(&number.to_le_bytes());
         }
+    }
+
+    /// A large value goes in as its own hash, so that one which many items pass on is read once.
+    fn data(&mut self, data: &Data) {
+        if !self.shares_values {
+            return self.value(data);
+        }
+        let hash = match self.large.iter().find(|(known, _)| Arc::ptr_eq(known, data)) {
+            Some((_, hash)) => *hash,
+            None if footprint(data) < LARGE => return self.value(data),
+            None => {
+                let mut own = Self::default();
+                own.value(data);
+                let hash = own.hasher.finalize();
+                self.large.truncate(REMEMBERED - 1);
+                self.large.push_front((data.clone(), hash));
+                hash
+            }
+        };
+        self.hasher.update(hash.as_bytes());
     }
 
     /// Not through JSON, whose spelling of a float may differ from one version of its library to the next.

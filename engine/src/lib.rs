@@ -5,8 +5,10 @@
 mod apply;
 mod digest;
 pub mod expr;
+mod footprint;
 pub mod graph;
 mod ids;
+mod interner;
 pub mod json;
 pub mod limits;
 pub mod number;
@@ -19,15 +21,16 @@ mod time;
 pub mod value;
 
 pub use self::{
-    apply::{Effects, apply},
+    apply::{Effects, Inheritance, apply},
     digest::Digest,
     expr::{Binding, Expr, Operator},
     graph::Graph,
     ids::*,
+    interner::identical,
     outcome::{Data, Failure, Outcome, RunError, RunStatus, Splice, Status},
     protocol::*,
-    rerun::{ForkError, Keeper, fork_history},
+    rerun::{ForkError, ForkPoint, History, Keeper},
     rules::{Rule, SEMANTICS},
-    state::{Run, Seat, State},
+    state::{Repeats, Run, Seat, State},
     time::{Millis, Timestamp},
 };

@@ -31,6 +31,10 @@ pub const DELAY: Millis = Millis::days(366);
 pub const STEPS_PER_SCOPE: usize = 128;
 /// Steps below a fan that may wait for a worker before it stops starting branches.
 pub const FAN_BACKLOG: usize = 256;
+/// Bytes of large configs, from which a scope hands over no more steps and a fan starts no more branches.
+pub const LOAD_BYTES: usize = 32 << 20;
+/// The memory that a run's values may take at one time.
+pub const STATE_BYTES: usize = 512 << 20;
 pub const GROUP_NAME_BYTES: usize = 500;
 /// Workers that may die under one attempt before it fails, since it may be what kills them.
 pub const WORKER_DEATHS: u32 = 10;
@@ -38,5 +42,7 @@ pub const WORKER_DEATHS: u32 = 10;
 pub const SCOPE_LINGER: Millis = Millis::seconds(300);
 /// Units of work done for one event. The rest goes on under a later event.
 pub const WORK_PER_EVENT: usize = 4_000;
+/// Bytes of values computed for one event, past which the rest of the work goes on under a later event.
+pub const BYTES_PER_EVENT: usize = 32 << 20;
 /// How long a request's id is remembered: longer than a queue and its dead-letter queue keep a message.
 pub const REQUEST_MEMORY: Millis = Millis::days(30);

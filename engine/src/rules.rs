@@ -18,7 +18,7 @@ pub enum Rule {
     CleanRetries,
     /// A secret or a sensitive answer stands in the run's values as a reference, which no text can spell.
     MaskedValues,
-    /// The state holds only a bounded amount of work that has not begun.
+    /// The work of an event and the steps under way are bounded in bytes, and the state forgets clones that ended.
     BoundedBacklog,
     /// A workspace has the same path in a retry as in the first run, and may stay on its worker over a short wait.
     LastingWorkspaces,

@@ -11,7 +11,7 @@ pub mod scaler;
 pub mod timers;
 
 pub use self::{
-    advance::{Advancer, Verdict},
+    advance::{Advancer, CLOCK_SKEW, Verdict},
     batch::Failures,
     error::FunctionError,
     replay::Replay,

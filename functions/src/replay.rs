@@ -1,7 +1,9 @@
 //! Folds a run's log into its state, checking each entry against its digest.
 
 use serde::{Deserialize, Serialize};
-use slackwater_engine::{Command, Digest, Effects, Fact, Millis, Record, Refusal, RunId, State, Timestamp, apply};
+use slackwater_engine::{
+    Command, Digest, Effects, Fact, Millis, Record, Refusal, Repeats, RunId, State, Timestamp, apply, limits,
+};
 use slackwater_store::{Entry, Store, StoreError};
 
 use crate::FunctionError;
@@ -11,8 +13,14 @@ const SNAPSHOT_FLOOR: usize = 64 << 10;
 /// What an entry and a fact cost to replay, as so many bytes of snapshot.
 const ENTRY_WEIGHT: usize = 256;
 const FACT_WEIGHT: usize = 64;
+/// Computing this many bytes of values costs as much as one byte of snapshot.
+const COMPUTED_PER_BYTE: usize = 16;
+/// The state is weighed each time that its values may have grown by this much.
+const WEIGHING_INTERVAL: usize = limits::STATE_BYTES / 8;
+/// What a byte of JSON usually takes in memory, at the most.
+const MEMORY_PER_BYTE: usize = 8;
 /// A few small entries can lead to a great many facts, so a page is bounded by what it led to.
-const PAGE_WEIGHT: usize = 1 << 20;
+pub(crate) const PAGE_WEIGHT: usize = 1 << 20;
 /// A replay only reads on, so it would not notice its run being pruned. The id stays taken for longer than this.
 pub(crate) const KEPT_FOR: Millis = Millis::seconds(1800);
 
@@ -20,6 +28,8 @@ pub(crate) const KEPT_FOR: Millis = Millis::seconds(1800);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Replay {
     pub state: State,
+    /// In a snapshot, the values that the state holds more than once.
+    repeats: Repeats,
     /// The number of the next entry.
     pub next: u64,
     /// The commands of the entries before this number have been sent.
@@ -38,6 +48,8 @@ pub struct Replay {
     snapshot_size: usize,
     #[serde(skip)]
     since_snapshot: usize,
+    #[serde(skip)]
+    unweighed: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +63,9 @@ impl Replay {
     /// From the run's snapshot if that covers no entry from `before` on, and otherwise from the start.
     pub async fn resume(store: &Store, run: &RunId, before: u64) -> Result<Self, FunctionError> {
         let snapshot = if before == 0 { None } else { store.snapshot::<Self>(run, State::LAYOUT, before).await? };
-        let replay = snapshot.map(|it| Self { snapshot_size: it.size, ..it.state }).unwrap_or_default();
+        let mut replay = snapshot.map(|it| Self { snapshot_size: it.size, ..it.state }).unwrap_or_default();
+        replay.state.put_back(std::mem::take(&mut replay.repeats));
+        replay.unweighed = replay.snapshot_size * MEMORY_PER_BYTE;
         Ok(Self { resumed_at: store.clock.now(), ..replay })
     }
 
@@ -108,7 +122,7 @@ impl Replay {
     pub(crate) fn apply(&mut self, record: &Record, digest: &mut Digest) -> Result<Vec<Fact>, Refusal> {
         let effects = apply(&mut self.state, record)?;
         digest.add(&effects);
-        let Effects { commands, facts } = effects;
+        let Effects { commands, facts, computed, .. } = effects;
         self.owed.extend(commands.into_iter().map(|command| (self.next, command)));
         self.asked.extend(facts.iter().filter_map(|fact| match fact {
             Fact::QuestionAsked { question } => {
@@ -116,13 +130,15 @@ impl Replay {
             }
             _ => None,
         }));
-        self.since_snapshot += facts.len() * FACT_WEIGHT;
+        self.since_snapshot += facts.len() * FACT_WEIGHT + computed / COMPUTED_PER_BYTE;
+        self.unweighed += computed;
         Ok(facts)
     }
 
     pub(crate) fn close_entry(&mut self, size: usize) {
         self.next += 1;
         self.since_snapshot += size + ENTRY_WEIGHT;
+        self.unweighed += size * MEMORY_PER_BYTE;
     }
 
     pub(crate) fn mark_sent(&mut self, sent: u64) {
@@ -138,17 +154,31 @@ impl Replay {
         self.snapshot_size + self.since_snapshot
     }
 
+    /// Whether the run's values have outgrown their limit. It looks only when they may have grown by much.
+    pub(crate) fn is_overloaded(&mut self) -> bool {
+        if self.unweighed < WEIGHING_INTERVAL {
+            return false;
+        }
+        self.unweighed = 0;
+        self.state.footprint() > limits::STATE_BYTES
+    }
+
     /// Whether sending what is owed will tell a run of a seat.
     pub(crate) fn owes_seats(&self) -> bool {
         self.owed.iter().any(|(_, command)| matches!(command, Command::TakeSeat(_) | Command::LeaveSeat { .. }))
     }
 
     pub(crate) fn is_due_a_snapshot(&self) -> bool {
-        self.since_snapshot > self.snapshot_size.max(SNAPSHOT_FLOOR)
+        // Large configs would make the next snapshot larger than the last, and they soon go again.
+        let load = self.state.run().map_or(0, |run| run.load());
+        self.since_snapshot > self.snapshot_size.max(SNAPSHOT_FLOOR).max(load)
     }
 
     pub(crate) async fn snapshot(&mut self, store: &Store, run: &RunId) -> Result<(), StoreError> {
-        self.snapshot_size = store.put_snapshot(run, State::LAYOUT, self.next, self).await?;
+        self.repeats = self.state.take_repeats();
+        let size = store.put_snapshot(run, State::LAYOUT, self.next, self).await;
+        self.state.put_back(std::mem::take(&mut self.repeats));
+        self.snapshot_size = size?;
         self.since_snapshot = 0;
         Ok(())
     }

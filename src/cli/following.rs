@@ -17,7 +17,7 @@ use super::{
     exit::{Exit, Failure, say},
     foreground,
     progress::Progress,
-    reading::{print_json, unless_unread},
+    reading::{print_run, unless_unread},
     session,
     words::why_unread,
 };
@@ -69,7 +69,7 @@ impl Follower {
         if self.args.detach {
             hand_off(&self.slackwater, run, Need::CanMoveOrHasDeadline).await?;
             match self.args.json {
-                true => print_json(&self.slackwater.inspect(run).await?)?,
+                true => print_run(&self.slackwater, run).await??,
                 false => writeln!(io::stdout(), "{run}")?,
             }
             return Ok(Exit::Success);
@@ -82,10 +82,10 @@ impl Follower {
         let Some(watched) = watched else { return self.leave(run).await };
         self.slackwater.close().await;
         let (summary, tally) = watched?;
-        let object = if self.args.json { Some(self.slackwater.inspect(run).await?) } else { None };
+        let printed = if self.args.json { print_run(&self.slackwater, run).await? } else { Ok(()) };
         hand_off(&self.slackwater, run, Need::CanMove).await?;
         ending::report(&self.slackwater, &summary, &tally).await?;
-        unless_unread(object.as_ref().map_or(Ok(()), print_json))?;
+        unless_unread(printed)?;
         let faults = self.script.map(|script| script.faults(summary.status.is_final())).unwrap_or_default();
         faults.iter().for_each(|fault| say(format_args!("The interview went off script: {fault}.")));
         Ok(if faults.is_empty() { summary.status.into() } else { Exit::OffScript })

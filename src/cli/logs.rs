@@ -7,7 +7,7 @@ use std::{
 
 use slackwater::{
     Slackwater,
-    api::Cause,
+    api::{Cause, RunObject},
     engine::{Fact, RunId},
     frontends::hint,
     printable,
@@ -89,7 +89,11 @@ async fn lineage(slackwater: &Slackwater, run: &RunId) -> Result<Vec<(RunId, Opt
             cursor = page.more.then_some(page.cursor);
             for event in page.events {
                 taken.extend(event.facts.into_iter().filter_map(|fact| match fact {
-                    Fact::Finished(step) if step.kept || matches!(event.cause, Cause::Forked { .. }) => Some(step.node),
+                    Fact::Finished(step)
+                        if step.kept || matches!(event.cause, Cause::Forked { .. } | Cause::Inherited) =>
+                    {
+                        Some(step.node)
+                    }
                     _ => None,
                 }));
             }
@@ -108,9 +112,10 @@ async fn lineage(slackwater: &Slackwater, run: &RunId) -> Result<Vec<(RunId, Opt
 
 /// A step that printed nothing is no error, but a name that the run does not have is.
 async fn check_name(slackwater: &Slackwater, run: &RunId, node: &str) -> Result<Exit, Failure> {
-    let (graph, steps) = (slackwater.graph(run).await?, slackwater.inspect(run).await?.steps);
-    let names: Vec<&str> =
-        graph.nodes().map(|it| it.name.as_str()).chain(steps.iter().map(|it| it.node.as_str())).collect();
+    let graph = slackwater.graph(run).await?;
+    let mut steps = Vec::new();
+    RunObject::read(slackwater.inspect_in_parts(run), |step| steps.push(step.node)).await?;
+    let names: Vec<&str> = graph.nodes().map(|it| it.name.as_str()).chain(steps.iter().map(String::as_str)).collect();
     let own_name = node.rsplit('/').next().and_then(|name| name.split('#').next()).unwrap_or(node);
     if names.contains(&node) || names.contains(&own_name) {
         return Ok(Exit::Success);

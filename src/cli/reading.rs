@@ -5,9 +5,11 @@ use std::{
     path::Path,
 };
 
+use futures::TryStreamExt;
 use serde::Serialize;
 use slackwater::{
-    api::{RunEvent, RunObject},
+    Slackwater,
+    api::{RunEvent, RunObject, StepView},
     engine::{Fact, RunId, json, value},
     executors::workspace,
     printable,
@@ -81,17 +83,44 @@ pub async fn list(filter: RunFilter, limit: usize, json: bool) -> Result<Exit, F
 }
 
 pub async fn inspect(RunRef { run, json }: RunRef) -> Result<Exit, Failure> {
-    let object = session::open()?.inspect(&run).await?;
+    let slackwater = session::open()?;
     if json {
-        print_json(&object)?
+        print_run(&slackwater, &run).await??;
     } else {
-        describe(object)?
+        let mut ended = Vec::new();
+        let rest = RunObject::read(slackwater.inspect_in_parts(&run), |step| ended.push(row_of(step))).await?;
+        describe(rest, ended)?;
     }
     Ok(Exit::Success)
 }
 
-fn describe(RunObject { summary, steps, interview, context, stalled }: RunObject) -> io::Result<()> {
-    let brief = |value: &serde_json::Value| console::truncate_str(&value::to_text(value), 100, "…").into_owned();
+/// Prints the run object as it is read. The inner error is that of printing.
+pub async fn print_run(slackwater: &Slackwater, run: &RunId) -> Result<io::Result<()>, Failure> {
+    let mut chunks = RunObject::json(slackwater.inspect_in_parts(run));
+    while let Some(chunk) = chunks.try_next().await? {
+        if let Err(error) = io::stdout().write_all(&chunk) {
+            return Ok(Err(error));
+        }
+    }
+    Ok(writeln!(io::stdout()))
+}
+
+fn brief(value: &serde_json::Value) -> String {
+    let text = value::to_text(value);
+    // Measuring the width of a large value takes long, and only its beginning is shown.
+    console::truncate_str(&text[..text.floor_char_boundary(2000)], 100, "…").into_owned()
+}
+
+fn row_of(step: StepView) -> [String; 4] {
+    let detail = step.failure.map_or_else(|| brief(&step.output), |failure| failure.message);
+    let detail = super::words::spending(&step.usage).map(|spent| format!("({spent}) ")).unwrap_or_default() + &detail;
+    [step.node, step.status.to_string(), step.attempts.to_string(), detail]
+}
+
+fn describe(
+    RunObject { summary, interview, context, stalled, .. }: RunObject,
+    ended: Vec<[String; 4]>,
+) -> io::Result<()> {
     let fields = [
         ("run", Some(summary.id.to_string())),
         ("workflow", Some(summary.workflow.clone())),
@@ -127,12 +156,6 @@ fn describe(RunObject { summary, steps, interview, context, stalled }: RunObject
         ]
     });
     print_table(&fields.chain(asked).chain(next).collect::<Vec<_>>())?;
-    let ended = steps.into_iter().map(|step| {
-        let detail = step.failure.map_or_else(|| brief(&step.output), |failure| failure.message);
-        let detail =
-            super::words::spending(&step.usage).map(|spent| format!("({spent}) ")).unwrap_or_default() + &detail;
-        [step.node, step.status.to_string(), step.attempts.to_string(), detail]
-    });
     let running = summary.running.into_iter().filter_map(|fact| match fact {
         Fact::StepStarted { node, attempt, .. } => Some([node, "running".into(), attempt.to_string(), String::new()]),
         _ => None,

@@ -13,7 +13,7 @@ use super::{
     background::{Need, hand_off},
     exit::{Exit, Failure, say, say_diagnostics},
     following::Follower,
-    reading::print_json,
+    reading::print_run,
     session, source, workflows,
 };
 
@@ -129,7 +129,7 @@ pub async fn control(RunRef { run, json }: RunRef, control: Control) -> Result<E
         say(format_args!("Run {run} {done}."));
     }
     if json {
-        print_json(&slackwater.inspect(&run).await?)?;
+        print_run(&slackwater, &run).await??;
     }
     Ok(Exit::Success)
 }

@@ -4,7 +4,7 @@ use crate::{
     Epoch, Event, FiringId, Hold, Question, Record, Refusal, Request, Rule, Start, Timestamp, Verb,
     graph::{Action, Node, SplicePolicy},
     limits, masked,
-    state::{Job, Phase, Run, Stop},
+    state::{Job, Phase, ROOT, Run, Stop},
     value,
 };
 
@@ -13,11 +13,17 @@ impl Run {
     pub fn admit(&self, Record { at, event }: &Record) -> Result<(), Refusal> {
         let current = match event {
             Event::Started(start) if self.is_same_start(start) => return Err(Refusal::Repeat),
-            Event::Forked { from, history, .. } if self.fork_point == Some((from.clone(), history.len())) => {
+            Event::Forked { from, history, inherited, .. }
+                if self.fork_point == Some((from.clone(), history.len() + inherited)) =>
+            {
                 return Err(Refusal::Repeat);
             }
             Event::Started(_) | Event::Forked { .. } => return Err(Refusal::IdTaken),
             Event::Requested(request) => return self.admit_request(request, self.now.max(*at)),
+            Event::Inherited(_) => false,
+            Event::Recalled { page, .. } => self.missing_page().is_some_and(|(missing, _)| missing == *page),
+            Event::ClockSetBack => *at < self.now,
+            Event::Overloaded => self.frames[&ROOT].stop != Stop::Kill,
             Event::Admitted => self.queued,
             Event::Seated { seat, .. } => self.is_in_line(*seat),
             Event::Unseated { seat, .. } => {

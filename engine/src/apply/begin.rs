@@ -62,12 +62,6 @@ impl Run {
         mix([self.frames[&firing.frame].lineage.key, firing.node.0 as u64, firing.generation.into()])
     }
 
-    fn take_kept(&mut self, id: FiringId) -> Option<KeptOutcome> {
-        self.start.retry_of.as_ref()?;
-        let key = self.key_of(id);
-        self.start.retry_of.as_mut()?.outcomes.remove(&key)
-    }
-
     fn attempt(&mut self, id: FiringId, node: &Node) -> Result<(), EvalError> {
         let dry_run = self.start.dry_run;
         match &node.action {

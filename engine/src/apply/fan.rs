@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::frames::Ending;
+use super::{frames::Ending, keys::goes_by_value};
 use crate::{
     Data, FiringId, FrameId, Outcome, Status,
     expr::EvalError,
@@ -41,7 +41,11 @@ impl Run {
             self.end_attempt(id, refusal.into());
             return Ok(());
         }
-        self.enter(id, Phase::Fanning(Box::new(FanProgress { items, total, enough, ..FanProgress::default() })));
+        let identity = self.identity_of(id);
+        let by_value = matches!(&fan.branches, Branches::ForEach { items, .. } if goes_by_value(items));
+        let items_seen = by_value.then(Default::default);
+        let progress = FanProgress { items, total, enough, identity, items_seen, ..FanProgress::default() };
+        self.enter(id, Phase::Fanning(Box::new(progress)));
         self.arm_timeout(id);
         self.tend_fan(id, fan);
         Ok(())
@@ -55,7 +59,7 @@ impl Run {
     }
 
     /// Has the next branch start if one may, or ends the fan if nothing is left of it.
-    fn tend_fan(&mut self, id: FiringId, fan: &Fan) {
+    pub(super) fn tend_fan(&mut self, id: FiringId, fan: &Fan) {
         let progress = self.progress(id);
         let all_started = progress.results.len() == progress.total || progress.rest == Rest::Drop;
         if progress.growing {
@@ -95,12 +99,15 @@ impl Run {
         let progress = self.progress(id);
         progress.results.push(Data::default());
         progress.active.insert(branch);
+        let identity = progress.identify_branch(index);
         let (rest, follows_taint) = (progress.rest, fan.sequential && progress.tainted);
         let follows_failure = fan.sequential && progress.blame.is_some() && self.node_of(id).carries_failure;
         let frame = self.frame_mut(branch);
+        frame.lineage.identity = identity;
         frame.lineage.branch = Some((id, index));
         if is_clone {
             frame.lineage.suffix += &format!("#{index}");
+            frame.lineage.clone = Some(branch);
         }
         if fan.isolate {
             frame.lineage.scopes = branch;
@@ -111,7 +118,8 @@ impl Run {
         let firing = &self.firings[&id];
         let generation = firing.generation.saturating_add(if fan.sequential { index as u32 } else { 0 });
         // A fan that runs after a cancel is cleanup as a whole.
-        let past = Past { cancelled: false, tainted: firing.past.tainted || follows_taint, ..firing.past };
+        let redone = firing.past.redone || fan.sequential && firing.redone;
+        let past = Past { cancelled: false, redone, tainted: firing.past.tainted || follows_taint, ..firing.past };
         let past =
             if follows_failure { Past { status: Status::Failure, failed: true, blocked: true, ..past } } else { past };
         self.seed(branch, generation, Payload::Owners, past);
@@ -219,5 +227,6 @@ impl Run {
 
 fn has_room(progress: &FanProgress, fan: &Fan) -> bool {
     let width = if fan.sequential { 1 } else { fan.max_parallel.map_or(usize::MAX, |width| width as usize) };
-    progress.rest == Rest::Cancel || progress.active.len() < width && progress.backlog < limits::FAN_BACKLOG
+    let keeps_up = progress.backlog < limits::FAN_BACKLOG && progress.load < limits::LOAD_BYTES;
+    progress.rest == Rest::Cancel || progress.active.len() < width && keeps_up
 }

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::mix;
 use crate::{
-    Data, Fact, Failure, FinishedFiring, FiringId, Keep, Outcome, RunError, ScopeSpecId, Source, Status,
+    Data, Fact, Failure, FinishedFiring, FiringId, Keep, Outcome, Rule, RunError, ScopeId, ScopeSpecId, Status,
     expr::EvalError,
     graph::{Action, Completion, Node},
-    state::{Blame, LastFiring, NodeRecord, Past, Phase, Purpose, Recorded, Run, Stop},
+    rerun::Stay,
+    state::{Blame, LastFiring, NodeRecord, Past, Phase, Purpose, ROOT, Recorded, Run, Stop},
     value,
 };
 
@@ -90,12 +91,15 @@ impl Run {
 
     fn write_kv(&mut self, id: FiringId, fields: impl IntoIterator<Item = (String, Value)>) {
         if let Some(kv) = &mut self.frame_mut(self.frame_of(id).lineage.kv).kv {
-            kv.own.extend(fields.into_iter().map(|(key, value)| (key, Data::new(value))));
+            fields.into_iter().for_each(|(key, value)| kv.write(key, value));
         }
     }
 
     fn apply_set(&mut self, id: FiringId, node: &Node, outcome: &Outcome) -> Result<(), EvalError> {
         let Some(set) = &node.set else { return Ok(()) };
+        if !node.replace_kv && self.set_in_place(id, set, outcome) {
+            return Ok(());
+        }
         let scene = self.scene(id).after(outcome, outcome.status.is_failure_like());
         let value = Data::unwrap_or_clone(set.evaluate(&scene)?);
         if node.replace_kv {
@@ -146,12 +150,7 @@ impl Run {
         frame.tally.any_cancelled |= cancelled;
         frame.tally.tainted |= tainted;
 
-        let (local_name, workflow) = ([node.name.as_str(), &frame.lineage.suffix].concat(), frame.lineage.workflow);
-        if let Some(workflow) = &mut self.frame_mut(workflow).workflow {
-            workflow
-                .nodes
-                .insert(local_name, NodeRecord { status, output: outcome.output.clone(), generation, attempts });
-        }
+        self.remember(id, node, NodeRecord { status, output: outcome.output.clone(), generation, attempts });
         let hidden = hidden || node.synthetic;
         let finished = FinishedFiring {
             firing: id,
@@ -166,7 +165,8 @@ impl Run {
         };
         self.fact(Fact::Finished(finished));
 
-        let past = Past { status, failed, blocked: failed, cancelled, tainted };
+        let redone = self.firings[&id].redone || self.firings[&id].past.redone;
+        let past = Past { redone, status, failed, blocked: failed, cancelled, tainted };
         let routes = match node.action {
             Action::Abort { .. } => attempts == 0,
             // Not even cleanup may run while others have the group's seats.
@@ -177,32 +177,52 @@ impl Run {
         self.firing_mut(id).recorded = Some(Box::new(Recorded { outcome, past, routes, chosen: Vec::new() }));
     }
 
+    /// Puts the firing's record in its workflow's `nodes`.
+    fn remember(&mut self, id: FiringId, node: &super::NodeRef, record: NodeRecord) {
+        let lineage = &self.frame_of(id).lineage;
+        let name = [node.name.as_str(), &lineage.suffix].concat();
+        let may_forget = lineage.plan == ROOT && self.start.follows(Rule::BoundedBacklog);
+        let clone = lineage.clone.filter(|_| may_forget && node.plan.is_forgettable(node.flow, node.node));
+        let passing = clone.map(|clone| (clone, name.clone()));
+        if let Some(workflow) = &mut self.frame_mut(lineage.workflow).workflow
+            && workflow.nodes.insert(name, record).is_none()
+            && let Some((clone, name)) = passing
+        {
+            self.frame_mut(clone).records.push(name);
+        }
+    }
+
+    fn stay(&self, id: FiringId, scope: ScopeId) -> Box<Stay> {
+        let instance = &self.scopes[&scope];
+        let after = instance.current_version();
+        let before = self.firings[&id].began.as_ref().map_or_else(|| after.clone(), |began| began.1.clone());
+        Box::new(Stay { scope, scope_key: instance.key, copied_from: instance.copied_from, before, after })
+    }
+
     /// What a retry of the run may take over from this firing. The engine's own actions are simply done again.
     fn keep(&mut self, id: FiringId, node: &Node, status: Status, tainted: &mut bool) -> Option<Keep> {
-        let mut workspace = None;
+        let mut stay = None;
         let frame = self.frame_of(id);
         let disposable = |spec: &ScopeSpecId| self.plans[&frame.lineage.plan].graph.scopes[spec.0].disposable;
         if let (Action::Step { .. }, Some(spec)) = (&node.action, node.scope.filter(disposable)) {
             let unit = mix([self.frames[&frame.lineage.scopes].lineage.key, spec.0 as u64]);
             // After a kill the steps that follow leave no record, so this one must speak for them.
             let sound = !*tainted && frame.stop == Stop::No && !self.start.dry_run;
-            return Some(Keep { key: self.key_of(id), sound, workspace, unit: Some(unit) });
+            return Some(Keep { key: self.key_of(id), sound, stay, unit: Some(unit) });
         }
         match node.action {
             Action::Step { .. } if status.is_success_like() && !self.start.dry_run => {
                 let scope = self.scope_of(id);
-                let scope = &self.scopes[&scope];
-                *tainted |= !scope.is_durable();
-                if let Source::Tree(tree) = &scope.files {
-                    workspace = Some((scope.key, tree.clone()));
-                }
+                *tainted |= !self.scopes[&scope].is_durable();
+                stay = Some(self.stay(id, scope));
             }
-            Action::Step { .. } | Action::Wait(_) | Action::Ask(_) | Action::Signal(_) => {}
+            Action::Step { .. } => stay = self.firings[&id].began.as_ref().map(|began| self.stay(id, began.0)),
+            Action::Wait(_) | Action::Ask(_) | Action::Signal(_) => {}
             // With a seat, that is known only when the frame ends.
             Action::Enter(_) if frame.seat.is_none() && !self.start.dry_run => {}
             _ => return None,
         }
-        Some(Keep { key: self.key_of(id), sound: status.is_success_like() && !*tainted, workspace, unit: None })
+        Some(Keep { key: self.key_of(id), sound: status.is_success_like() && !*tainted, stay, unit: None })
     }
 }
 

@@ -25,6 +25,10 @@ impl Run {
         let mut frame = Frame::new(flow, role, Some(owner), self.frame_of(owner).lineage.clone());
         let position = if let Role::Branch(index) = role { index as u64 } else { u64::MAX };
         frame.lineage.key = mix([self.key_of(owner), position]);
+        // A branch gets its identity from its fan.
+        if !matches!(role, Role::Branch(_)) {
+            frame.lineage.identity = mix([self.identity_of(owner), position]);
+        }
         frame.lineage.depth += 1;
         if context != Context::Shared {
             let below = (context == Context::Layered).then_some(frame.lineage.kv);
@@ -57,15 +61,17 @@ impl Run {
             return Ok(());
         }
         self.counters.children += 1;
-        let (prefix, tainted) = (self.name_of(id) + "/", self.firings[&id].past.tainted);
+        let prefix = self.name_of(id) + "/";
+        let Past { tainted, redone, .. } = self.firings[&id].past;
         let child = self.open_frame(id, call.flow, Role::Child, call.context);
         let frame = self.frame_mut(child);
         frame.workflow = Some(Box::new(Workflow { params, nodes: Default::default() }));
         (frame.lineage.workflow, frame.lineage.scopes, frame.lineage.branch) = (child, child, None);
         (frame.lineage.prefix, frame.lineage.suffix) = (prefix, String::new());
+        frame.lineage.clone = None;
         self.enter(id, Phase::Inside(child));
         self.arm_timeout(id);
-        self.seed(child, 0, Payload::Own(Data::default()), Past { tainted, ..Past::CLEAN });
+        self.seed(child, 0, Payload::Own(Data::default()), Past { tainted, redone, ..Past::CLEAN });
         Ok(())
     }
 
@@ -77,6 +83,7 @@ impl Run {
             self.note_left_files(owner, id);
         }
         self.end_scopes(id);
+        self.forget_records(id);
         self.frames.remove(&id);
         self.plans.remove(&id);
         match role {
@@ -94,6 +101,16 @@ impl Run {
         let mut scopes = self.frames[&branch].scopes.iter().map(|(_, scope)| &self.scopes[scope]);
         if scopes.any(|scope| scope.changed && !scope.spec.disposable) {
             *self.left_files.entry(self.node_of(fan).name.clone()).or_default() += 1;
+        }
+    }
+
+    fn forget_records(&mut self, clone: FrameId) {
+        let frame = self.frame_mut(clone);
+        let names = std::mem::take(&mut frame.records);
+        let workflow = frame.lineage.workflow;
+        if let Some(workflow) = &mut self.frame_mut(workflow).workflow {
+            // Nothing sees their order: a workflow that reads `nodes` as a whole forgets none.
+            names.iter().for_each(|name| drop(workflow.nodes.swap_remove(name)));
         }
     }
 

@@ -13,29 +13,7 @@ use crate::{
 
 impl Run {
     pub(super) fn create(record: &Record) -> Result<Box<Run>, Refusal> {
-        match &record.event {
-            Event::Started(start) => Self::started(start, record.at),
-            Event::Forked { history, .. } => {
-                let (first, rest) = history.split_first().ok_or(Refusal::NotStarted)?;
-                let mut run = Self::create(first)?;
-                for earlier in rest {
-                    if !matches!(earlier.event, Event::Forked { .. }) {
-                        run.admit(earlier)?;
-                    }
-                    run.step(earlier);
-                    run.effects.commands.clear();
-                }
-                // Of the past only its steps are told again: nothing else in it is this run's.
-                run.effects.commands.clear();
-                run.effects.facts.retain(|fact| matches!(fact, Fact::Finished(_)));
-                run.step(record);
-                Ok(run)
-            }
-            _ => Err(Refusal::NotStarted),
-        }
-    }
-
-    fn started(start: &Start, at: Timestamp) -> Result<Box<Run>, Refusal> {
+        let Record { at, event: Event::Started(ref start) } = *record else { return Err(Refusal::NotStarted) };
         if start.semantics > SEMANTICS {
             return Err(Refusal::Newer(start.semantics));
         }
@@ -45,7 +23,7 @@ impl Run {
         root.workflow = Some(Box::new(Workflow { params: params.clone(), nodes: Default::default() }));
         root.kv = Some(Box::new(Kv::default()));
         let mut run = Box::new(Run {
-            start: start.clone(),
+            start: Start::clone(start),
             fork_point: None,
             started_at: at,
             now: at,
@@ -79,6 +57,7 @@ impl Run {
             queued: false,
             seats: Default::default(),
             effects: Default::default(),
+            interner: Default::default(),
         });
         for (name, payloads) in start.retry_of.iter().flat_map(|kept| &kept.signals) {
             payloads.iter().for_each(|payload| run.signal(name, payload));
@@ -107,6 +86,9 @@ impl Run {
     pub(super) fn become_fork(&mut self, run: &RunId, point: (RunId, usize), seed: u64, by: &str, at: Timestamp) {
         (self.start.run, self.start.seed, self.start.by) = (run.clone(), seed, by.to_owned());
         (self.fork_point, self.started_at, self.now) = (Some(point), at, self.now.max(at));
+        if let Some(kept) = &mut self.start.retry_of {
+            kept.seed = None;
+        }
         // Whoever asked for that did so for the other run.
         self.start.auto_approve = false;
         if self.status.is_final() {

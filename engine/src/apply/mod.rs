@@ -4,12 +4,17 @@
 //! on the run's agenda, which is worked off up to a bound.
 
 mod admit;
+mod append;
 mod begin;
 mod fan;
 mod finish;
 mod frames;
+mod inherit;
+mod keys;
 mod lifecycle;
+mod load;
 mod progress;
+mod recall;
 mod route;
 mod scene;
 mod scopes;
@@ -20,9 +25,11 @@ mod supposition;
 mod timers;
 mod waits;
 
+pub use self::inherit::Inheritance;
+pub(crate) use self::inherit::apply_past;
 use self::scene::mix;
 use crate::{
-    Command, Event, Fact, FiringId, FrameId, Millis, Record, Refusal, Request, Verb,
+    Command, Event, Fact, FiringId, FrameId, Millis, Record, Refusal, Request, Rule, Verb,
     graph::Node,
     limits,
     state::{Firing, Frame, Phase, Plan, Purpose, Run, State, Stop, Work},
@@ -32,40 +39,50 @@ use crate::{
 pub struct Effects {
     pub commands: Vec<Command>,
     pub facts: Vec<Fact>,
+    /// About how many bytes of values were computed on the way.
+    pub computed: usize,
+    /// The run follows [`Rule::BoundedBacklog`], under which a digest reads a shared value once.
+    pub(crate) shares_values: bool,
 }
 
 /// Applies a record to a run. The same state and record always give the same state and effects.
 ///
 /// The state is changed in place, since a copy would cost more with every step under way. A refusal leaves it as it was.
 pub fn apply(state: &mut State, record: &Record) -> Result<Effects, Refusal> {
-    match &mut state.0 {
-        Some(run) => {
-            run.admit(record)?;
-            run.step(record);
-            Ok(std::mem::take(&mut run.effects))
-        }
-        None => {
-            let mut run = Run::create(record)?;
-            let effects = std::mem::take(&mut run.effects);
-            state.0 = Some(run);
-            Ok(effects)
-        }
+    if let Some(run) = &mut state.run {
+        run.admit(record)?;
+        run.step(record);
+        return Ok(run.take_effects());
+    }
+    match record.event {
+        _ if state.inheritance.is_some() => state.inherit(record),
+        Event::Forked { .. } => state.begin_fork(record),
+        _ => Ok(state.run.insert(Run::create(record)?).take_effects()),
     }
 }
 
 impl Run {
-    /// Applies an earlier fork that a history passes through, which no live run would admit.
-    pub(crate) fn pass_fork(&mut self, record: &Record) -> Effects {
-        self.step(record);
-        std::mem::take(&mut self.effects)
+    fn take_effects(&mut self) -> Effects {
+        Effects {
+            computed: self.interner.take_computed(),
+            shares_values: self.start.follows(Rule::BoundedBacklog),
+            ..std::mem::take(&mut self.effects)
+        }
     }
 
     fn step(&mut self, record: &Record) {
         self.now = self.now.max(record.at);
         match &record.event {
-            Event::Started(_) => {}
-            Event::Forked { run, from, seed, by, history } => {
-                self.become_fork(run, (from.clone(), history.len()), *seed, by, record.at);
+            Event::Started(_) | Event::Inherited(_) => {}
+            Event::Forked { run, from, seed, by, inherited, .. } => {
+                self.become_fork(run, (from.clone(), *inherited), *seed, by, record.at);
+            }
+            Event::Recalled { page, outcomes } => self.recall(*page, outcomes),
+            Event::ClockSetBack => self.set_clock_back(record.at),
+            Event::Overloaded => {
+                let limit = limits::STATE_BYTES >> 20;
+                let message = format!("its values take more than the limit of {limit} MiB; keep large data in files");
+                self.stop_run(Stop::Kill, "limit.memory", message);
             }
             Event::Admitted => {
                 self.queued = false;
@@ -112,6 +129,7 @@ impl Run {
         let mut fuel = limits::WORK_PER_EVENT;
         while !self.status.is_final() {
             while fuel > 0
+                && self.may_go_on()
                 && let Some(work) = self.agenda.pop_front()
             {
                 fuel -= 1;
@@ -125,7 +143,7 @@ impl Run {
             }
             // Handing steps over shortens fans' backlogs, which gives the agenda more to do.
             self.serve_scopes();
-            if self.agenda.is_empty() || fuel == 0 {
+            if self.agenda.is_empty() || fuel == 0 || !self.may_go_on() {
                 break;
             }
         }
@@ -135,9 +153,15 @@ impl Run {
         self.update_status();
         if self.agenda.is_empty() {
             self.park_idle_scopes();
-        } else if self.continuation.is_none() {
+        } else if self.continuation.is_none() && self.missing_page().is_none() {
             self.continuation = Some(self.set_timer(Millis(0), Purpose::Continue));
         }
+    }
+
+    /// Whether the next work on the agenda can be done under this event.
+    fn may_go_on(&self) -> bool {
+        let is_spent = self.interner.computed() > limits::BYTES_PER_EVENT && self.start.follows(Rule::BoundedBacklog);
+        !is_spent && self.missing_page().is_none()
     }
 
     fn is_gated(&self) -> bool {
@@ -172,7 +196,9 @@ impl Run {
             [phase.is_moving(), matches!(phase, Phase::Running(_)), matches!(phase, Phase::InLine)].map(usize::from)
         };
         let entered = weigh(&phase);
+        self.shift_load(id, &phase, 1);
         let old = std::mem::replace(&mut self.firing_mut(id).phase, phase);
+        self.shift_load(id, &old, -1);
         let left = weigh(&old);
         self.counters.moving = self.counters.moving + entered[0] - left[0];
         self.counters.on_workers = self.counters.on_workers + entered[1] - left[1];

@@ -193,6 +193,7 @@ impl Run {
     }
 
     pub(super) fn seed(&mut self, id: FrameId, generation: u32, payload: Payload, past: Past) {
+        self.frame_mut(id).lineage.first_generation = generation;
         let frame = &self.frames[&id];
         let (plan, flow) = (self.plans[&frame.lineage.plan].clone(), frame.flow);
         for entry in &plan.flow(flow).entries {
@@ -252,6 +253,8 @@ impl Run {
             timeout: None,
             timed_out: false,
             usage: None,
+            began: None,
+            redone: false,
             recorded: None,
         };
         frame.live.insert((generation, id));

@@ -1,5 +1,7 @@
 //! What expressions see of a run, from where one firing or frame stands.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -72,7 +74,9 @@ impl<'a> Scene<'a> {
         let (id, firing) = self.firing?;
         Some(Found::Made(match binding {
             Binding::Input | Binding::Output => return Some(Found::Shared(self.run.input_of(firing, 0))),
-            Binding::Inputs => (0..firing.inputs.len()).map(|at| Value::clone(self.run.input_of(firing, at))).collect(),
+            Binding::Inputs => {
+                return Some(Found::List((0..firing.inputs.len()).map(|at| self.run.input_of(firing, at)).collect()));
+            }
             Binding::Generation => firing.generation.into(),
             Binding::Attempt => firing.attempt.max(1).into(),
             Binding::Visit => firing.visit.into(),
@@ -105,6 +109,10 @@ impl<'a> Scene<'a> {
 }
 
 impl Environment for Scene<'_> {
+    fn keep(&self, value: Cow<'_, Value>) -> Data {
+        self.run.interner.intern(value)
+    }
+
     fn find(&self, binding: Binding) -> Found<'_> {
         let run = self.run;
         match (binding, self.outcome) {

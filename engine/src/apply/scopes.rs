@@ -30,22 +30,26 @@ impl Run {
             return *scope;
         }
         let key = mix([home.lineage.key, named.map_or(u64::MAX, |spec| spec.0 as u64)]);
+        let mut copied_from = None;
         let (spec, files, inexact) = match (role, home.owner, named) {
             (Role::Child | Role::Splice, Some(owner), None) => return self.scope_of(owner),
             (Role::Branch(_), Some(owner), _) => {
-                let outer = self.resolve_scope(self.firings[&owner].frame, named);
-                let outer = &self.scopes[&outer];
+                let outer_id = self.resolve_scope(self.firings[&owner].frame, named);
+                let outer = &self.scopes[&outer_id];
+                copied_from = if outer.version > 0 { Some((outer_id, outer.version)) } else { outer.copied_from };
                 (outer.spec.clone(), outer.files.clone(), outer.inexact)
             }
             _ => (plan.graph.scopes[named.map_or(0, |spec| spec.0)].clone(), self.start.source.clone(), false),
         };
         let files = if spec.disposable && matches!(files, Source::Tree(_)) { Source::Empty } else { files };
-        let kept = self.start.retry_of.as_ref().and_then(|kept| kept.workspaces.get(&key));
-        let changed = kept.is_some_and(|kept| !matches!(&files, Source::Tree(tree) if tree == kept));
+        let kept = self.take_kept_files(key);
+        let changed = kept.as_ref().is_some_and(|kept| !matches!(&files, Source::Tree(tree) if tree == kept));
         let scope = Scope {
             spec,
             key,
-            files: kept.map_or(files, |tree| Source::Tree(tree.clone())),
+            version: 0,
+            copied_from: copied_from.filter(|_| kept.is_none()),
+            files: kept.map_or(files, Source::Tree),
             changed,
             inexact,
             unsaved: false,
@@ -54,6 +58,7 @@ impl Run {
             tenure: Tenure::Parked,
             queue: Default::default(),
             running: Default::default(),
+            load: 0,
         };
         self.counters.last_scope += 1;
         let id = ScopeId(self.counters.last_scope);
@@ -77,7 +82,8 @@ impl Run {
 
     pub(super) fn queue_step(&mut self, id: FiringId, config: Data) {
         let scope = self.scope_of(id);
-        self.queue_job(id, Job { scope, config, worker_deaths: 0, resumption: None });
+        let weight = self.weigh(&config);
+        self.queue_job(id, Job { scope, config, weight, worker_deaths: 0, resumption: None });
     }
 
     pub(super) fn queue_job(&mut self, id: FiringId, job: Job) {
@@ -113,7 +119,9 @@ impl Run {
                     self.command(Command::Invite(Hold { scope: id, epoch }));
                 }
                 (Tenure::Invited, None) => scope.tenure = Tenure::Parked,
-                (Tenure::Held { .. }, Some(firing)) if scope.running.len() < limits::STEPS_PER_SCOPE => {
+                (Tenure::Held { .. }, Some(firing))
+                    if scope.running.len() < limits::STEPS_PER_SCOPE && scope.load < limits::LOAD_BYTES =>
+                {
                     self.hand_over(firing, id);
                 }
                 (Tenure::Held { .. }, None) if scope.running.is_empty() => drop(self.idle.insert(id)),
@@ -141,13 +149,16 @@ impl Run {
             config: job.config.clone(),
             timeout: node.budget.timeout,
             grace: node.budget.grace.unwrap_or(Budget::DEFAULT_GRACE),
-            idempotency_key: format!("{:016x}-{id}", self.start.seed),
+            idempotency_key: self.idempotency_key(id),
             answers: self.answers.clone(),
             resumption: job.resumption.clone(),
             cost_left: self.start.max_cost.map(|limit| limit.saturating_sub(self.usage.cost_micros)),
         };
         self.enter(id, Phase::Running(job));
         if attempt > 0 {
+            let version = self.scopes[&scope].current_version();
+            self.firing_mut(id).began.get_or_insert_with(|| Box::new((scope, version)));
+            self.note_redone(id);
             let hold = Hold { scope, epoch: self.scopes[&scope].epoch };
             self.fact(self.step_started(id, hold));
         }
@@ -229,7 +240,9 @@ impl Run {
         if let Tenure::Held { checkpoint: latest, .. } = &mut scope.tenure
             && let Some(Checkpoint { number, tree }) = taken.filter(|taken| Some(taken.number) > *latest)
         {
-            (*latest, scope.files) = (Some(*number), Source::Tree(tree.clone()));
+            let files = Source::Tree(tree.clone());
+            scope.version += u64::from(files != scope.files);
+            (*latest, scope.files) = (Some(*number), files);
             scope.changed = true;
         }
     }

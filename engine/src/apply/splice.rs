@@ -67,8 +67,9 @@ impl Run {
     pub(super) fn end_splice(&mut self, id: FiringId, ending: Ending) {
         self.enter(id, Phase::Ready);
         let (failed, cancelled) = (ending.blame.is_some(), ending.status == Status::Cancelled);
+        let redone = self.firings[&id].redone;
         let recorded = self.recorded_mut(id);
-        let past = Past { status: ending.status, failed, blocked: failed, cancelled, tainted: ending.tainted };
+        let past = Past { redone, status: ending.status, failed, blocked: failed, cancelled, tainted: ending.tainted };
         recorded.past = recorded.past.and(past);
         recorded.outcome.status = recorded.past.status;
         let frame = self.frame_mut(self.firings[&id].frame);

@@ -1,7 +1,7 @@
 //! Timers. One that is dropped is not recalled: it fires, and is refused as stale.
 
 use crate::{
-    Command, Millis, TimerId,
+    Command, Millis, TimerId, Timestamp,
     state::{Purpose, Run, Stop, Timer},
 };
 
@@ -16,7 +16,17 @@ impl Run {
 
     /// Starts every timer again from now, as a fork must.
     pub(super) fn restart_timers(&mut self) {
-        for (id, timer) in &mut self.timers {
+        self.restart_timers_if(|_| true);
+    }
+
+    /// No timer stays further off than its whole length. So none fires early, however the clock had moved before.
+    pub(super) fn set_clock_back(&mut self, now: Timestamp) {
+        self.now = now;
+        self.restart_timers_if(|timer| timer.due > now + timer.span);
+    }
+
+    fn restart_timers_if(&mut self, is_meant: impl Fn(&Timer) -> bool) {
+        for (id, timer) in self.timers.iter_mut().filter(|(_, timer)| is_meant(timer)) {
             timer.due = self.now + timer.span;
             self.effects.commands.push(Command::SetTimer { timer: *id, due: timer.due });
             if let Purpose::Timeout(firing) = timer.purpose

@@ -11,6 +11,11 @@ use crate::{Data, value};
 pub trait Environment {
     fn find(&self, binding: Binding) -> Found<'_>;
 
+    /// Takes an expression's value, unless that is one which the environment shares already.
+    fn keep(&self, value: Cow<'_, Value>) -> Data {
+        value.into_owned().into()
+    }
+
     /// Whether [`Rule::StrictValues`](crate::Rule::StrictValues) holds.
     fn is_exact(&self) -> bool {
         true
@@ -46,6 +51,8 @@ pub enum Found<'a> {
     Borrowed(&'a Value),
     Shared(&'a Data),
     Table(&'a dyn Table),
+    /// A list of shared values.
+    List(Vec<&'a Data>),
 }
 
 impl<'a> Found<'a> {
@@ -57,6 +64,7 @@ impl<'a> Found<'a> {
             Self::Borrowed(value) => Cow::Borrowed(value),
             Self::Shared(data) => Cow::Borrowed(data),
             Self::Table(table) => Cow::Owned(table.whole()),
+            Self::List(items) => Cow::Owned(items.into_iter().map(|item| Value::clone(item)).collect()),
         }
     }
 
@@ -66,7 +74,7 @@ impl<'a> Found<'a> {
             Self::Made(value) => Some(value),
             Self::Borrowed(value) => Some(value),
             Self::Shared(data) => Some(data),
-            Self::Table(_) => None,
+            Self::Table(_) | Self::List(_) => None,
         }
     }
 
@@ -80,6 +88,7 @@ impl<'a> Found<'a> {
             Self::Made(ref value) => part(value, key).cloned().map(Self::Made),
             Self::Borrowed(value) => part(value, key).map(Self::Borrowed),
             Self::Shared(data) => part(data, key).map(Self::Borrowed),
+            Self::List(ref items) => item(items, key).copied().map(Self::Shared),
             Self::Table(table) => {
                 Some(table.field(&value::to_text(key))).filter(|field| !matches!(field, Self::Made(Value::Null)))
             }
@@ -90,10 +99,13 @@ impl<'a> Found<'a> {
 fn part<'a>(whole: &'a Value, key: &Value) -> Option<&'a Value> {
     match whole {
         Value::Object(fields) => fields.get(value::to_text(key).as_ref()),
-        Value::Array(items) => {
-            let position = value::to_number(key)?.as_i64()?;
-            items.get(usize::try_from(if position < 0 { position + items.len() as i64 } else { position }).ok()?)
-        }
+        Value::Array(items) => item(items, key),
         _ => None,
     }
+}
+
+/// A negative position counts from the end.
+fn item<'a, T>(items: &'a [T], key: &Value) -> Option<&'a T> {
+    let position = value::to_number(key)?.as_i64()?;
+    items.get(usize::try_from(if position < 0 { position + items.len() as i64 } else { position }).ok()?)
 }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, cmp::Ordering};
 use serde_json::{Map, Value};
 
 use super::{
-    Environment, Expr, Found, Operator, arithmetic,
+    Binding, Environment, Expr, Found, Operator, arithmetic,
     builtins::{self, Context},
     meter::{Meter, footprint},
     missing::{self, Need},
@@ -35,7 +35,7 @@ impl Expr {
             found => {
                 let value = evaluator.build(found)?;
                 value::check_size(&value)?;
-                Ok(value.into_owned().into())
+                Ok(env.keep(value))
             }
         }
     }
@@ -179,6 +179,11 @@ impl<'a> Evaluator<'a> {
         let argument =
             |position| self.find(&arguments[position], mode.with(mode.need.of_argument(name, position, arguments)));
         match (name, arguments) {
+            ("len", [Expr::Var(binding @ Binding::Inputs)]) => {
+                if let Found::List(items) = self.env.find(*binding) {
+                    return Ok(Found::Made(items.len().into()));
+                }
+            }
             ("get", [whole, key]) => return self.get(whole, key, mode),
             // A fallback that is not needed may itself be missing.
             ("default", _) if mode.is_strict => {

@@ -2,15 +2,12 @@
 
 use std::cell::Cell;
 
-use serde_json::Value;
-
 use super::Found;
-use crate::{json, limits};
-
-/// About the bytes that any value takes, that a key adds, and that an object's table adds.
-const VALUE: usize = 72;
-const KEY: usize = 48;
-const OBJECT: usize = 256;
+pub(super) use crate::footprint::footprint;
+use crate::{
+    footprint::{KEY, OBJECT, VALUE},
+    json, limits,
+};
 
 pub(super) struct Meter {
     held: Cell<usize>,
@@ -38,6 +35,9 @@ impl Meter {
 
     /// Holds the memory that a table is about to take as one value. Its fields may all share one large output.
     pub fn hold_table(&self, found: &Found) -> Result<(), String> {
+        if let Found::List(items) = found {
+            return items.iter().try_for_each(|item| self.hold(footprint(item)));
+        }
         let Found::Table(table) = found else { return Ok(()) };
         table.names().into_iter().try_for_each(|name| {
             let field = table.field(name);
@@ -62,19 +62,6 @@ impl Meter {
     pub fn release(&self, held: usize) {
         self.held.set(held);
     }
-}
-
-/// About the bytes that a value takes in memory, which for small items is many times its size as JSON.
-pub(super) fn footprint(value: &Value) -> usize {
-    VALUE
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(footprint).sum(),
-            Value::Object(fields) => {
-                OBJECT + fields.iter().map(|(key, field)| KEY + key.len() + footprint(field)).sum::<usize>()
-            }
-            _ => 0,
-        }
 }
 
 /// About the [`footprint`] that this JSON would have once it is read.

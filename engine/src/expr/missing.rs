@@ -46,6 +46,7 @@ pub(super) fn error(whole: &Expr, found: &Found, key: &Value) -> EvalError {
         // The names of nodes are checked before the run, so this one is no slip.
         _ if *whole == Binding::Nodes.into() => ": that node has not run".to_owned(),
         (Found::Table(table), _) => nearest(&wanted, table.names().into_iter()),
+        (Found::List(items), _) => format!(": it is a list of {}", items.len()),
         (_, Some(Value::Object(fields))) => nearest(&wanted, fields.keys().map(String::as_str)),
         (_, Some(Value::Array(items))) => format!(": it is a list of {}", items.len()),
         (_, other) => format!(": it is {}", other.map_or("null", value::kind)),

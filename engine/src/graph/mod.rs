@@ -4,6 +4,7 @@
 //! own. It holds no file name or line number, so a workflow that was only reformatted is the same graph.
 
 mod action;
+mod records;
 mod retry;
 mod routing;
 mod scope;
@@ -14,6 +15,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use self::records::forgettable_records;
 pub use self::{
     action::{Action, Ask, Branches, Call, Context, Fan, OnBranchFailure},
     retry::{Backoff, Retry},
@@ -201,6 +203,29 @@ impl Node {
             synthetic: false,
             meta: IndexMap::new(),
         }
+    }
+
+    /// Every expression that is evaluated for one of its firings.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        let mut exprs: Vec<&Expr> = [&self.precondition, &self.set, &self.verdict].into_iter().flatten().collect();
+        exprs.extend(self.arms().flat_map(|arm| [&arm.guard, &arm.map]).flatten());
+        match &self.action {
+            Action::Compute(expr)
+            | Action::Wait(expr)
+            | Action::Enter(expr)
+            | Action::Step { config: expr, .. }
+            | Action::Abort { message: expr, .. } => exprs.push(expr),
+            Action::Ask(ask) => exprs.extend([&ask.text, &ask.choices, &ask.default].into_iter().chain(&ask.details)),
+            Action::Signal(_) | Action::Cancel(_) => {}
+            Action::Call(call) => exprs.push(&call.params),
+            Action::Fan(fan) => {
+                exprs.extend(&fan.enough);
+                if let Branches::ForEach { items, .. } = &fan.branches {
+                    exprs.push(items);
+                }
+            }
+        }
+        exprs
     }
 
     pub fn arms(&self) -> impl Iterator<Item = &Arm> {

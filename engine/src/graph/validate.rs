@@ -100,34 +100,19 @@ impl Check<'_> {
 
     fn node(&mut self, place: Place, node: &Node) {
         let name = &node.name;
-        let mut exprs: Vec<&Expr> = [&node.precondition, &node.set, &node.verdict].into_iter().flatten().collect();
-        exprs.extend(node.arms().flat_map(|arm| [&arm.guard, &arm.map]).flatten());
         let mut flows = Vec::new();
         match &node.action {
-            Action::Compute(expr)
-            | Action::Wait(expr)
-            | Action::Enter(expr)
-            | Action::Step { config: expr, .. }
-            | Action::Abort { message: expr, .. } => exprs.push(expr),
-            Action::Ask(ask) => exprs.extend([&ask.text, &ask.choices, &ask.default].into_iter().chain(&ask.details)),
-            Action::Signal(_) | Action::Cancel(_) => {}
-            Action::Call(call) => {
-                exprs.push(&call.params);
-                flows.push(call.flow);
-            }
+            Action::Call(call) => flows.push(call.flow),
             Action::Fan(fan) => {
-                exprs.extend(&fan.enough);
                 self.positive(place, &format!("`{name}`'s max_parallel"), fan.max_parallel);
                 match &fan.branches {
-                    Branches::ForEach { items, body } => {
-                        exprs.push(items);
-                        flows.push(*body);
-                    }
+                    Branches::ForEach { body, .. } => flows.push(*body),
                     Branches::Flows(branches) => flows.extend(branches),
                 }
             }
+            _ => {}
         }
-        for expr in exprs {
+        for expr in node.expressions() {
             self.expression(place, expr);
         }
         let no_scope = node.scope.is_some_and(|scope| scope.0 >= self.graph.scopes.len());

@@ -1,6 +1,10 @@
 //! Everything that can happen to a run from outside. These are what its log stores.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,16 +25,30 @@ pub struct Record {
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Started(Box<Start>),
-    /// Starts a run as a copy of another, after the records in `history`.
-    ///
-    /// A history holds no other history: where it passes through an earlier fork, that event's own is empty.
+    /// Starts a run as a copy of another, after the first records of that run's [`History`](crate::History).
     Forked {
         run: RunId,
         from: RunId,
         seed: u64,
         by: String,
+        /// Version 0.1 put those records here.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         history: Vec<Record>,
+        /// How many of them follow as `Inherited`. The run exists from the last of those on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        inherited: usize,
     },
+    /// A record that a fork takes over.
+    Inherited(Box<Record>),
+    /// The outcomes in one of a retry's [`pages`](Kept::pages).
+    Recalled {
+        page: usize,
+        outcomes: KeptPage,
+    },
+    /// The clock has been set back to this record's time, which is before the run's.
+    ClockSetBack,
+    /// The run's values take more memory than [`STATE_BYTES`](crate::limits::STATE_BYTES).
+    Overloaded,
     /// The run's turn in its concurrency group has come.
     Admitted,
     /// The turn has come of the frame that asked for this seat.
@@ -101,7 +119,7 @@ pub struct Start {
     pub run: RunId,
     /// The version of the engine's rules that this run follows for life.
     pub semantics: u32,
-    /// The source of every random draw and idempotency key.
+    /// The source of every random draw, and in all but a retry of every idempotency key.
     pub seed: u64,
     pub graph: Arc<Graph>,
     pub source: Source,
@@ -144,6 +162,11 @@ impl Start {
     /// Whether the run began under a version of the rules that has `rule`.
     pub fn follows(&self, rule: crate::Rule) -> bool {
         self.semantics >= rule.since()
+    }
+
+    /// The seed of the run's idempotency keys, which a retry takes over and a fork does not.
+    pub(crate) fn key_seed(&self) -> u64 {
+        self.retry_of.as_ref().and_then(|kept| kept.seed).unwrap_or(self.seed)
     }
 
     /// The first run of a chain of retries, and this one's place in it, from 1.
@@ -193,7 +216,19 @@ pub struct Kept {
     /// If that run was itself a retry: the first run of the chain, and that run's place in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<(RunId, u32)>,
-    pub outcomes: BTreeMap<u64, KeptOutcome>,
+    /// The seed of that run's idempotency keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+    pub outcomes: KeptPage,
+    /// The names under which more outcomes are stored. The engine only carries them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pages: Vec<String>,
+    /// The page that has each of those outcomes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub paged: BTreeMap<u64, usize>,
+    /// Steps that saw files which have been undone. Each is kept only if no step that leads to it runs again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub readers: BTreeSet<u64>,
     pub workspaces: BTreeMap<u64, TreeId>,
     /// The secrets that hold its sensitive answers.
     pub answers: Vec<String>,
@@ -201,6 +236,9 @@ pub struct Kept {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub signals: BTreeMap<String, Vec<Data>>,
 }
+
+/// Outcomes, by the keys of their firings.
+pub type KeptPage = BTreeMap<u64, KeptOutcome>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeptOutcome {

@@ -105,8 +105,8 @@ pub struct Keep {
     pub(crate) key: u64,
     /// It succeeded, and nothing before it failed or was cancelled.
     pub(crate) sound: bool,
-    /// Its scope's key, and that scope's files afterwards.
-    pub(crate) workspace: Option<(u64, crate::TreeId)>,
+    /// What became of its scope's files while it ran.
+    pub(crate) stay: Option<Box<crate::rerun::Stay>>,
     /// Steps of one disposable scope share this key, and are kept all or none.
     pub unit: Option<u64>,
 }

@@ -11,7 +11,7 @@ mod refusal;
 
 pub use self::{
     command::{Command, Terms},
-    event::{Checkpoint, Claim, Custody, Event, Kept, KeptOutcome, Record, Request, Source, Start, Verb},
+    event::{Checkpoint, Claim, Custody, Event, Kept, KeptOutcome, KeptPage, Record, Request, Source, Start, Verb},
     fact::{Fact, FinishedFiring, Hold, Keep},
     order::{Assignment, Instruction, Opening, Order, RouteReview},
     progress::{Progress, Resumption, Steer, StepQuestion, Usage},

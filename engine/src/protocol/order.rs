@@ -58,7 +58,7 @@ pub struct Assignment {
     /// Counts from the start of the step's process.
     pub timeout: Option<Millis>,
     pub grace: Millis,
-    /// The same for every attempt of a firing, wherever it runs, and for no other firing of any run.
+    /// The same for every try of a step, in its run and in that run's retries, and for no other step of any run.
     pub idempotency_key: String,
     /// The secrets that hold the run's sensitive answers, which are masked in every step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

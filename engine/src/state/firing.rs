@@ -1,11 +1,14 @@
 //! Tokens, and the firings that they start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::Blame;
-use crate::{Data, FrameId, NodeId, Outcome, Resumption, ScopeId, Status, TimerId, Usage, graph::topology::EdgeId};
+use crate::{
+    Data, FrameId, NodeId, Outcome, Resumption, ScopeId, Status, TimerId, Usage, graph::topology::EdgeId,
+    rerun::Version,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Token {
@@ -34,11 +37,19 @@ pub(crate) struct Past {
     pub cancelled: bool,
     /// Somewhere upstream a firing failed or was cancelled, so a retry of the run does all from there again.
     pub tainted: bool,
+    /// The run is a retry, and somewhere upstream a step ran and was not kept.
+    pub redone: bool,
 }
 
 impl Past {
-    pub const CLEAN: Self =
-        Self { status: Status::Success, failed: false, blocked: false, cancelled: false, tainted: false };
+    pub const CLEAN: Self = Self {
+        status: Status::Success,
+        failed: false,
+        blocked: false,
+        cancelled: false,
+        tainted: false,
+        redone: false,
+    };
 
     pub fn and(self, other: Self) -> Self {
         use Status::*;
@@ -51,6 +62,7 @@ impl Past {
             blocked: self.blocked || other.blocked,
             cancelled: self.cancelled || other.cancelled,
             tainted: self.tainted || other.tainted,
+            redone: self.redone || other.redone,
         }
     }
 }
@@ -80,6 +92,11 @@ pub(crate) struct Firing {
     /// Boxed, since most firings have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Box<Usage>>,
+    /// Its scope, and the files there, when it first went to a worker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began: Option<Box<(ScopeId, Version)>>,
+    /// The run is a retry, and this step ran, or one inside this fan or call did.
+    pub redone: bool,
     /// Set once the outcome is on record and only routing is left.
     pub recorded: Option<Box<Recorded>>,
 }
@@ -125,6 +142,8 @@ impl Phase {
 pub(crate) struct Job {
     pub scope: ScopeId,
     pub config: Data,
+    /// The config's bytes, if they are enough to count.
+    pub weight: usize,
     pub worker_deaths: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumption: Option<Box<Resumption>>,
@@ -140,6 +159,12 @@ pub(crate) struct FanProgress {
     pub active: BTreeSet<FrameId>,
     /// Steps below this fan that wait for a worker. Branches start only while it is short.
     pub backlog: usize,
+    /// The weight of the steps below this fan that wait or run. Branches start only while it is low.
+    pub load: usize,
+    /// That of the fan's own firing.
+    pub identity: u64,
+    /// How often each item has come so far, by its hash. `None` if branches are known by their positions.
+    pub items_seen: Option<BTreeMap<u64, u32>>,
     /// `Work::Grow` is on the agenda.
     pub growing: bool,
     pub rest: Rest,

@@ -36,6 +36,8 @@ pub(crate) struct Frame {
     pub cancelled_groups: Vec<String>,
     pub seat: Option<FiringId>,
     pub tally: Tally,
+    /// The names in its workflow's `nodes` that are forgotten when this clone ends.
+    pub records: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +63,12 @@ pub(crate) struct Lineage {
     pub depth: u32,
     /// A hash of where the frame stands in the graph, the same in a run and in its retry.
     pub key: u64,
+    /// As `key`, for idempotency keys: an item is known by its value, and a node also by its name.
+    pub identity: u64,
+    /// The generation that the frame's entries fire in.
+    pub first_generation: u32,
+    /// The clone that this frame is, or is inside, within its workflow.
+    pub clone: Option<FrameId>,
 }
 
 /// What a workflow's frames share, and a child workflow has anew.
@@ -81,11 +89,19 @@ pub(crate) struct NodeRecord {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Kv {
     pub own: IndexMap<String, Data>,
+    /// For each value that has been added to in place, a size that it is not above.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sizes: BTreeMap<String, usize>,
     /// Where to look for a key that is not here.
     pub below: Option<FrameId>,
 }
 
 impl Kv {
+    pub fn write(&mut self, key: String, value: Value) {
+        self.sizes.remove(&key);
+        self.own.insert(key, Data::new(value));
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = (String, Value)> {
         self.own.iter().map(|(key, value)| (key.clone(), Value::clone(value)))
     }
@@ -146,6 +162,7 @@ impl Frame {
             cancelled_groups: Vec::new(),
             seat: None,
             tally: Tally::default(),
+            records: Vec::new(),
         }
     }
 

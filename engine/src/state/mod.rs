@@ -5,30 +5,40 @@ mod frame;
 mod plan;
 mod requests;
 mod scope;
+mod sharing;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::sharing::Repeats;
 pub(crate) use self::{firing::*, frame::*, plan::Plan, requests::Requests, scope::*};
 use crate::{
-    Claim, Data, Effects, FiringId, FrameId, Graph, Hold, Question, RunError, RunId, RunStatus, ScopeId, Source, Start,
-    Terms, TimerId, Timestamp, Usage,
+    Claim, Data, Effects, FiringId, FrameId, Graph, Hold, Inheritance, Question, RunError, RunId, RunStatus, ScopeId,
+    Source, Start, Terms, TimerId, Timestamp, Usage, interner::Interner,
 };
 
 pub(crate) const ROOT: FrameId = FrameId(0);
 
 /// A run. The default is one that has not started.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct State(pub(crate) Option<Box<Run>>);
+pub struct State {
+    pub(crate) run: Option<Box<Run>>,
+    pub(crate) inheritance: Option<Box<Inheritance>>,
+}
 
 impl State {
     /// Names the serialised shape. Snapshots are kept under it, so it changes whenever a field does.
     pub const LAYOUT: &str = "5";
 
     pub fn run(&self) -> Option<&Run> {
-        self.0.as_deref()
+        self.run.as_deref()
+    }
+
+    /// Set while it is a fork that has more records to take over.
+    pub fn inheritance(&self) -> Option<&Inheritance> {
+        self.inheritance.as_deref()
     }
 }
 
@@ -83,6 +93,8 @@ pub struct Run {
 
     #[serde(skip)]
     pub(crate) effects: Effects,
+    #[serde(skip)]
+    pub(crate) interner: Interner,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -97,6 +109,8 @@ pub(crate) struct Counters {
     pub moving: usize,
     pub on_workers: usize,
     pub in_line: usize,
+    /// The weight of the steps that wait for a worker or run.
+    pub load: usize,
 }
 
 /// A frame's place in a concurrency group, granted or not.
@@ -217,6 +231,11 @@ impl Run {
             RunStatus::Paused => self.counters.on_workers == 0 && self.agenda.is_empty(),
             _ => true,
         }
+    }
+
+    /// The bytes of the large configs of the steps that are under way.
+    pub fn load(&self) -> usize {
+        self.counters.load
     }
 
     pub fn timers(&self) -> impl Iterator<Item = (TimerId, Timestamp)> {

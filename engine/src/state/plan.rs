@@ -1,12 +1,12 @@
 //! A graph, with what has been worked out about it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     FlowId, Graph, NodeId,
-    graph::{Flow, Node, topology::Topology},
+    graph::{Flow, Node, forgettable_records, topology::Topology},
 };
 
 /// Cheap to clone, so that the engine can read a node while it changes the run.
@@ -15,6 +15,7 @@ use crate::{
 pub(crate) struct Plan {
     pub graph: Arc<Graph>,
     topologies: Arc<[Topology]>,
+    forgettable: Arc<OnceLock<Vec<Vec<bool>>>>,
 }
 
 impl Plan {
@@ -26,6 +27,11 @@ impl Plan {
         &self.topologies[flow.0]
     }
 
+    /// Whether nothing can read the node's record once the clone that it ran in has ended.
+    pub fn is_forgettable(&self, flow: FlowId, node: NodeId) -> bool {
+        self.forgettable.get_or_init(|| forgettable_records(&self.graph))[flow.0][node.0]
+    }
+
     pub fn node(&self, flow: FlowId, node: NodeId) -> &Node {
         &self.flow(flow).nodes[node.0]
     }
@@ -34,7 +40,7 @@ impl Plan {
 /// The graph must have passed validation.
 impl From<Arc<Graph>> for Plan {
     fn from(graph: Arc<Graph>) -> Self {
-        Self { topologies: graph.flows.iter().map(Topology::of).collect(), graph }
+        Self { topologies: graph.flows.iter().map(Topology::of).collect(), forgettable: Arc::default(), graph }
     }
 }
 

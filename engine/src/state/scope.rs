@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Claim, Epoch, FiringId, Source,
+    Claim, Epoch, FiringId, ScopeId, Source,
     graph::{Checkpoints, ScopeSpec},
+    rerun::Version,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +16,10 @@ pub(crate) struct Scope {
     /// A hash of where the scope stands in the graph, the same in a run and in its retry.
     pub key: u64,
     pub files: Source,
+    /// How often they have changed in this run.
+    pub version: u64,
+    /// The scope whose changed files it began with, and their version.
+    pub copied_from: Option<(ScopeId, u64)>,
     /// Its files are no longer those of the source or the scope that it was copied from.
     pub changed: bool,
     /// Its last checkpoint was taken while another step ran.
@@ -27,6 +32,8 @@ pub(crate) struct Scope {
     pub tenure: Tenure,
     pub queue: BTreeSet<FiringId>,
     pub running: BTreeSet<FiringId>,
+    /// The weight of the steps that run.
+    pub load: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +49,11 @@ impl Scope {
             Tenure::Held { claim, .. } => Some(claim),
             _ => None,
         }
+    }
+
+    pub fn current_version(&self) -> Version {
+        let tree = if let Source::Tree(tree) = &self.files { Some(tree.clone()) } else { None };
+        Version { number: self.version, tree }
     }
 
     /// Whether its files outlast its worker.

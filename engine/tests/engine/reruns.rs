@@ -9,10 +9,16 @@ pub fn retry(earlier: &Driver) -> Driver {
 }
 
 pub fn fork(earlier: &Driver, after: &str, seed: u64) -> Result<Driver, ForkError> {
-    let history = fork_history(earlier.records.clone(), after)?;
+    let mut point = ForkPoint::after(after);
+    earlier.records.iter().for_each(|record| point.see(record.clone()));
+    let inherited = point.finish()?;
     let (run, from) = (format!("fork{seed}").parse().unwrap(), earlier.run().id().clone());
     let mut fork = Driver::default().with(|fork| fork.now = earlier.now + Millis::days(1));
-    fork.send(Event::Forked { run, from, seed, by: "bo".into(), history });
+    fork.send(Event::Forked { run, from, seed, by: "bo".into(), history: Vec::new(), inherited });
+    let mut history = History::default();
+    for record in earlier.records.iter().flat_map(|record| history.read(record.clone())).take(inherited) {
+        fork.send(Event::Inherited(record.into()));
+    }
     Ok(fork)
 }
 

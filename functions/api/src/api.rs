@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryFutureExt, stream};
 use secrecy::SecretString;
 use slackwater_engine::{Graph, Hold, RunId};
 use slackwater_store::{
@@ -11,8 +12,8 @@ use slackwater_store::{
 };
 
 use crate::{
-    ApiError, Artifact, Control, EventPage, ForkRequest, RetryRequest, RunObject, StartRequest, Started, Summary,
-    Tokens, Triggers, Verification, Workflows, WorkspaceView,
+    ApiError, Artifact, Control, EventPage, ForkRequest, RetryRequest, RunObject, RunParts, StartRequest, Started,
+    Summary, Tokens, Triggers, Verification, Workflows, WorkspaceView,
 };
 
 #[async_trait]
@@ -35,6 +36,10 @@ pub trait Api: Tokens + Workflows + Triggers {
     async fn summary(&self, run: &RunId) -> Result<Summary, ApiError>;
     /// The run with all its steps, for which its whole log is read.
     async fn inspect(&self, run: &RunId) -> Result<RunObject, ApiError>;
+    /// The same a step at a time. Embedded, it takes the memory of one page of the log.
+    fn inspect_in_parts<'a>(&'a self, run: &'a RunId) -> RunParts<'a> {
+        self.inspect(run).map_ok(|object| stream::iter(object.into_parts().map(Ok))).try_flatten_stream().boxed()
+    }
     /// The events from a cursor on. 0 is the beginning.
     async fn events(&self, run: &RunId, cursor: u64) -> Result<EventPage, ApiError>;
     async fn logs(&self, run: &RunId, hold: Option<Hold>, cursor: Option<&str>) -> Result<ChunkPage, ApiError>;

@@ -33,6 +33,13 @@ pub enum Cause {
         #[schemars(with = "shapes::RunId")]
         from: RunId,
     },
+    /// A fork took over a record of the earlier run. Its facts are the steps that had finished with that.
+    Inherited,
+    /// A retry read more of the outcomes that it keeps.
+    Recalled,
+    ClockSetBack,
+    /// The run's values outgrew their limit.
+    Overloaded,
     Admitted,
     Seated {
         group: String,
@@ -92,6 +99,10 @@ impl RunEvent {
         let cause = match event {
             Event::Started(start) => Cause::Started { by: start.by },
             Event::Forked { by, from, .. } => Cause::Forked { by, from },
+            Event::Inherited(_) => Cause::Inherited,
+            Event::Recalled { .. } => Cause::Recalled,
+            Event::ClockSetBack => Cause::ClockSetBack,
+            Event::Overloaded => Cause::Overloaded,
             Event::Admitted => Cause::Admitted,
             Event::Seated { group, .. } => Cause::Seated { group },
             Event::Unseated { group, by, .. } => Cause::Unseated { group, by },

@@ -8,6 +8,7 @@ mod error;
 mod events;
 mod http;
 mod outline;
+mod parts;
 mod receipt;
 mod registry;
 mod requests;
@@ -21,6 +22,7 @@ pub use self::{
     error::{ApiError, ErrorKind},
     events::{Cause, EVENTS_VERSION, EventPage, RunEvent},
     http::{MAX_BLOB_BYTES, MAX_REQUEST_BYTES, Options, Rate, Waiters, openapi, router},
+    parts::{RunPart, RunParts},
     receipt::Exchange,
     registry::*,
     requests::{Control, ForkRequest, RetryRequest, StartRequest},

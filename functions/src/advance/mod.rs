@@ -5,12 +5,13 @@ mod news;
 mod outbox;
 mod placement;
 mod revival;
+mod takeover;
 mod vacancies;
 
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
-use slackwater_engine::{Claim, Digest, Event, Record, Refusal, Run, RunId, WorkerId};
+use slackwater_engine::{Claim, Digest, Event, Millis, Record, Refusal, Run, RunId, Timestamp, WorkerId};
 use slackwater_store::{Entry, FORMAT, Notice, Store, StoreError, port::Write};
 
 use self::{
@@ -28,6 +29,14 @@ pub type Verdict = Result<(), Refusal>;
 
 /// Each conflict means that another writer got on, so this many in a row is a storm, better left to the queue.
 const MAX_CONFLICTS: usize = 32;
+/// A clock that is further behind a run's time than this has been set back. Those of two machines differ by less.
+pub const CLOCK_SKEW: Millis = Millis::seconds(5);
+
+/// The time by which a run's timers are due: its own, if this machine's clock is only a little behind that.
+fn time_of(store: &Store, run: &Run) -> Timestamp {
+    let now = store.clock.now();
+    if now + CLOCK_SKEW < run.now() { now } else { now.max(run.now()) }
+}
 
 /// Holds nothing that matters: its cache only saves reading.
 pub struct Advancer {
@@ -110,7 +119,7 @@ impl Advancer {
     }
 
     fn due_timers(&self, run: &Run) -> Vec<Event> {
-        let now = self.store.clock.now().max(run.now());
+        let now = time_of(&self.store, run);
         let mut due: Vec<_> = run.timers().filter(|(_, due)| *due <= now).collect();
         due.sort_by_key(|(timer, due)| (*due, *timer));
         due.into_iter().map(|(timer, _)| Event::TimerFired(timer)).collect()
@@ -161,16 +170,20 @@ impl Advancer {
             for _ in 0..MAX_CONFLICTS {
                 let mut replay = self.current(slot, run).await?;
                 let Some(verdicts) = self.append(&mut replay, run, events).await? else { continue };
+                if takeover::inherit(&self.store, &mut replay, run).await? == Write::Conflict {
+                    continue;
+                }
                 // A seat's repeat is answered by an event that is refused, and so adds no entry. Only a snapshot can
                 // then tell a function with a cold cache not to repeat it once more, and so on without end.
                 let repeats_seats = verdicts.iter().all(Result::is_err) && replay.owes_seats();
                 outbox::send(&self.store, self.vacancies.as_ref(), &mut replay).await?;
+                if self.attend(&mut replay, run).await? == Write::Conflict {
+                    continue;
+                }
                 self.decline_claims(&replay, events).await?;
                 groups::leave_stale_seats(&self.store, run, replay.state.run(), events).await?;
-                if (repeats_seats || replay.is_due_a_snapshot())
-                    && let Err(error) = replay.snapshot(&self.store, run).await
-                {
-                    tracing::warn!(%error, "no snapshot was taken");
+                if repeats_seats || replay.is_due_a_snapshot() {
+                    self.snapshot(&mut replay, run).await;
                 }
                 if replay.state.run().is_some_and(|state| state.status().is_final()) {
                     (self.on_ended)(run);
@@ -183,6 +196,28 @@ impl Advancer {
         AssertUnwindSafe(attempts).catch_unwind().await.unwrap_or_else(|_| Err(FunctionError::Panicked(run.clone())))
     }
 
+    /// Appends the events that come from no queue: the end of a run that holds too much, and a retry's next pages.
+    async fn attend(&self, replay: &mut Replay, run: &RunId) -> Result<Write, FunctionError> {
+        loop {
+            let event = if replay.is_overloaded() {
+                Some(Event::Overloaded)
+            } else {
+                takeover::recall(&self.store, replay).await?
+            };
+            let Some(event) = event else { return Ok(Write::Done) };
+            if self.append(replay, run, &[event]).await?.is_none() {
+                return Ok(Write::Conflict);
+            }
+            outbox::send(&self.store, self.vacancies.as_ref(), replay).await?;
+        }
+    }
+
+    async fn snapshot(&self, replay: &mut Replay, run: &RunId) {
+        if let Err(error) = replay.snapshot(&self.store, run).await {
+            tracing::warn!(%error, "no snapshot was taken");
+        }
+    }
+
     /// `None` if another writer got there first.
     async fn append(
         &self,
@@ -193,8 +228,13 @@ impl Advancer {
         if replay.pruned {
             return Ok(Some(vec![Err(Refusal::IdTaken); events.len()]));
         }
-        let at = self.store.clock.now().max(replay.state.run().map(Run::now).unwrap_or_default());
+        let now = self.store.clock.now();
         let (mut digest, mut records, mut verdicts) = (Digest::default(), Vec::new(), Vec::new());
+        if replay.state.run().is_some_and(|state| now + CLOCK_SKEW < state.now()) {
+            let record = Record { at: now, event: Event::ClockSetBack };
+            records.extend(replay.apply(&record, &mut digest).is_ok().then_some(record));
+        }
+        let at = now.max(replay.state.run().map(Run::now).unwrap_or_default());
         for event in events {
             let record = Record { at, event: event.clone() };
             match replay.apply(&record, &mut digest) {
@@ -205,7 +245,7 @@ impl Advancer {
                 }
             }
         }
-        let (applied, dropped) = (records.len(), events.len() - records.len());
+        let (applied, dropped) = (records.len(), verdicts.iter().filter(|verdict| verdict.is_err()).count());
         if applied > 0 {
             let entry = Entry { format: FORMAT, sent: replay.sent, records, digest: digest.finish() };
             let (Write::Done, size) = self.store.append(run, replay.next, &entry).await? else { return Ok(None) };

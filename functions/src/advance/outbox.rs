@@ -6,7 +6,7 @@ use futures::{TryFutureExt, future::try_join_all, try_join};
 use slackwater_engine::{Command, Event, Run, WorkerId};
 use slackwater_store::{Alarm, Dispatch, Notice, Store, port::RunRow};
 
-use super::{news, placement, vacancies::Vacancies};
+use super::{news, placement, time_of, vacancies::Vacancies};
 use crate::{FunctionError, Replay, groups};
 
 pub(super) async fn send(
@@ -15,7 +15,7 @@ pub(super) async fn send(
     replay: &mut Replay,
 ) -> Result<(), FunctionError> {
     let Some(run) = replay.state.run() else { return Ok(()) };
-    let (id, now) = (run.id(), store.clock.now());
+    let (id, now) = (run.id(), time_of(store, run));
     let (mut invitations, mut alarms, mut due, mut row) = (Vec::new(), Vec::new(), Vec::new(), None);
     let mut of_groups = Vec::new();
     let mut dispatches = BTreeMap::<&WorkerId, Dispatch>::new();

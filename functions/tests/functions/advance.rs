@@ -1,5 +1,7 @@
 //! `advance`: faults, repeats, owed commands and snapshots.
 
+mod large_runs;
+
 use std::time::Duration;
 
 use slackwater_engine::{graph::*, *};
@@ -129,7 +131,7 @@ async fn snapshots_cost_no_more_than_the_log_and_bound_a_cold_read() {
     assert!(cold.next > 800);
     cold.read_all(&bench.store, &run, |_, _, _| {}).await.unwrap();
     let warm = bench.advancer.read(&run, |run| serde_json::json!(run)).await.unwrap();
-    assert_eq!(warm, Some(serde_json::json!(cold.state)));
+    assert_eq!(warm, Some(serde_json::json!(cold.state.run())));
 
     let damaged = Row { key: State::LAYOUT.into(), version: 5, value: "j{".into() };
     let _ = bench.store.rows.put(Shelf::Snapshots, "a", damaged, Expect::Anything).await.unwrap();

@@ -1,7 +1,7 @@
 //! A run's log entries, and the snapshot that spares a reader most of them.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use slackwater_engine::{Record, RunId};
+use slackwater_engine::{KeptPage, Record, RunId};
 
 use super::packing::{from_json, to_json};
 use crate::{
@@ -75,12 +75,22 @@ impl Store {
         Ok(EntryPage { entries, more: page.more, pruned: false })
     }
 
+    /// Stores outcomes that a retry keeps, and gives the name by which its log refers to them.
+    pub async fn put_kept_page(&self, page: &KeptPage) -> Result<String> {
+        Ok(self.put_json(&to_json(page)?).await?.to_string())
+    }
+
+    pub async fn kept_page(&self, name: &str) -> Result<KeptPage> {
+        let blob = name.parse().map_err(|_| StoreError::Corrupt(format!("`{name}` names no blob")))?;
+        from_json(&self.json_in(&blob).await?)
+    }
+
     /// Gives the snapshot's size as JSON. `layout` names the shape of `state`, which no other version need know.
     pub async fn put_snapshot(&self, run: &RunId, layout: &str, next: u64, state: &impl Serialize) -> Result<usize> {
-        let json = to_json(state)?;
-        let row = Row { key: layout.to_owned(), version: next, value: self.pack(&json).await? };
+        let (value, size) = self.pack_large(state).await?;
+        let row = Row { key: layout.to_owned(), version: next, value };
         let _ = self.rows.put(Shelf::Snapshots, run.as_str(), row, Expect::Older).await?;
-        Ok(json.len())
+        Ok(size)
     }
 
     /// The run's snapshot, if it covers no entry from `before` on.

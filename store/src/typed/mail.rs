@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// SQS bills a request for each 64 KB.
-const INLINE_BYTES: usize = 60_000;
+pub(super) const INLINE_BYTES: usize = 60_000;
 
 /// A message as it is sent. The run stands outside the content, so a reader can tell whose it is without a blob.
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct Letter {
     inline: Option<Box<serde_json::value::RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     blob: Option<BlobId>,
+    /// The content is a [`Parcel`](super::parcels::Parcel).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    parcel: bool,
 }
 
 impl Letter {
@@ -68,7 +71,12 @@ impl Store {
     }
 
     pub async fn post_dispatch(&self, run: &RunId, worker: &WorkerId, dispatch: &Dispatch) -> Result<()> {
-        self.queues.relay(&Queue::Inbox(worker.clone()), vec![self.seal(run, dispatch, Millis(0)).await?]).await
+        let letter = match self.make_parcel(dispatch).await? {
+            Some(parcel) => Letter { parcel: true, ..self.letter(run, &parcel).await? },
+            None => self.letter(run, dispatch).await?,
+        };
+        let message = Message { run: run.clone(), body: to_json(&letter)?, delay: Millis(0) };
+        self.queues.relay(&Queue::Inbox(worker.clone()), vec![message]).await
     }
 
     pub async fn post_alarms(&self, run: &RunId, alarms: &[Alarm]) -> Result<()> {
@@ -80,6 +88,14 @@ impl Store {
     }
 
     pub async fn open_letter<T: DeserializeOwned>(&self, letter: &Letter) -> Result<T> {
+        if !letter.parcel {
+            return self.content_of(letter).await;
+        }
+        let whole = self.open_parcel(self.content_of(letter).await?).await?;
+        serde_json::from_value(whole).map_err(|error| StoreError::Corrupt(error.to_string()))
+    }
+
+    async fn content_of<T: DeserializeOwned>(&self, letter: &Letter) -> Result<T> {
         match (&letter.inline, &letter.blob) {
             (Some(json), _) => from_json(json.get().as_bytes()),
             (None, Some(blob)) => from_json(&self.json_in(blob).await?),
@@ -88,13 +104,17 @@ impl Store {
     }
 
     pub(super) async fn seal(&self, run: &RunId, content: &impl Serialize, delay: Millis) -> Result<Message> {
+        Ok(Message { run: run.clone(), body: to_json(&self.letter(run, content).await?)?, delay })
+    }
+
+    async fn letter(&self, run: &RunId, content: &impl Serialize) -> Result<Letter> {
         // JSON escapes every character that SQS refuses, except these two.
         let json = to_json(content)?.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff");
-        let letter = if json.len() <= INLINE_BYTES {
-            Letter { run: run.clone(), inline: Some(from_json(json.as_bytes())?), blob: None }
+        let (inline, blob) = if json.len() <= INLINE_BYTES {
+            (Some(from_json(json.as_bytes())?), None)
         } else {
-            Letter { run: run.clone(), inline: None, blob: Some(self.put_json(&json).await?) }
+            (None, Some(self.put_json(&json).await?))
         };
-        Ok(Message { run: run.clone(), body: to_json(&letter)?, delay })
+        Ok(Letter { run: run.clone(), inline, blob, parcel: false })
     }
 }

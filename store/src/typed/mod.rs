@@ -9,6 +9,7 @@ mod mail;
 mod objects;
 mod output;
 mod packing;
+mod parcels;
 mod pools;
 mod registry;
 mod roster;

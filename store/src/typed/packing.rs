@@ -1,5 +1,7 @@
 //! Turns a value of any size into bytes that fit a log entry or a row, and back.
 
+use std::io::{self, BufWriter, Write};
+
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -41,12 +43,42 @@ pub fn inflate(value: &Bytes) -> Result<Bytes> {
     }
 }
 
+/// Counts the bytes that pass through it.
+struct Counting<W>(W, usize);
+
+impl<W: Write> Write for Counting<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|written| self.1 += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// The value as compressed JSON, and the size of that JSON, which is never in memory as a whole.
+fn compress_value(value: &impl Serialize) -> io::Result<(Vec<u8>, usize)> {
+    let mut writer = BufWriter::new(Counting(zstd::Encoder::new(Vec::new(), 1)?, 0));
+    serde_json::to_writer(&mut writer, value)?;
+    let Counting(encoder, size) = writer.into_inner().map_err(io::IntoInnerError::into_error)?;
+    Ok((encoder.finish()?, size))
+}
+
 impl Store {
     pub(super) async fn pack(&self, json: &str) -> Result<Bytes> {
         if json.len() <= PLAIN_BYTES {
             return Ok([&[PLAIN], json.as_bytes()].concat().into());
         }
-        let compressed = compress(json)?;
+        self.place(compress(json)?).await
+    }
+
+    /// As `pack`, for a value that may be large. Also gives its size as JSON.
+    pub(super) async fn pack_large(&self, value: &impl Serialize) -> Result<(Bytes, usize)> {
+        let (compressed, size) = compress_value(value).map_err(|error| StoreError::Rejected(error.to_string()))?;
+        Ok((self.place(compressed).await?, size))
+    }
+
+    async fn place(&self, compressed: Vec<u8>) -> Result<Bytes> {
         if compressed.len() <= INLINE_BYTES {
             return Ok([&[COMPRESSED], compressed.as_slice()].concat().into());
         }

@@ -205,6 +205,46 @@ fn a_callback_takes_one_answer_or_one_signal() {
 }
 
 #[test]
+fn a_callback_reaches_the_retry_of_its_run_and_no_fork() {
+    for server in Server::both() {
+        server.push(
+            "result: ${{ nodes.paid.output }}
+nodes:
+  first: { wait: 1ms, next: gate }
+  gate: { ask: { text: Go?, choices: [go] }, next: paid }
+  paid: { signal: paid }",
+        );
+        let run = server.run(json!({}));
+        server.reach(&run, "waiting");
+        let callback = |flags: &str| {
+            server.cli(&format!("callback {run} {flags}")).exits(0).out.trim().replace(&server.url, "POST ")
+        };
+        let (answer, signal) = (callback(""), callback("--signal paid"));
+        let post = |line: &str, body: Value| send(server.anonymous(line).json(&body));
+        let again = |run: &str, how: &str, body: Value| {
+            let new = text(&server.call(&format!("POST /runs/{run}/{how}"), body).is(201)["id"]);
+            server.reach(&new, "waiting");
+            new
+        };
+        let cancel = |run: &str| {
+            server.cli(&format!("cancel {run}"));
+            server.reach(run, "cancelled");
+        };
+        cancel(&run);
+        let fork = again(&run, "fork", json!({ "after": "first" }));
+        assert_eq!(post(&signal, json!({ "sum": 4 })).status, 409);
+        let second = again(&run, "retry", json!({}));
+        cancel(&second);
+        let third = again(&second, "retry", json!({}));
+        post(&answer, json!({ "value": "go" })).is(204);
+        post(&signal, json!({ "sum": 5 })).is(204);
+        post(&signal, json!({ "sum": 6 })).refuses(404, "callback.not_found");
+        assert_eq!(server.reach(&third, "success")["result"], json!({ "sum": 5 }));
+        assert_eq!(server.reach(&fork, "waiting")["questions"][0]["node"], "gate");
+    }
+}
+
+#[test]
 fn a_pruned_run_leaves_no_callback_behind() {
     let desk = crate::desk::Desk::embedded();
     desk.write("w.yml", ASKS).run("run w.yml --id asks").exits(5);

@@ -14,7 +14,20 @@ pub(crate) struct Ledger {
     groups: BTreeMap<String, BTreeSet<RunId>>,
     /// How many frames of each run have a seat.
     seated: BTreeMap<RunId, usize>,
-    key_owners: BTreeMap<String, (RunId, FiringId)>,
+    /// The step that has each idempotency key, and the key that each step has.
+    key_owners: BTreeMap<String, StepName>,
+    keys: BTreeMap<StepName, String>,
+}
+
+/// What makes two executions tries of one step, worked out from the log and not from the engine's own keys.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct StepName {
+    /// The first run of its chain of retries, or the fork that the chain goes back to.
+    origin: RunId,
+    node: String,
+    /// The simulated graphs give each node its own name, so only the rounds and turns around it remain.
+    path: Vec<(String, u32)>,
+    is_review: bool,
 }
 
 #[derive(Default)]
@@ -27,7 +40,9 @@ pub(crate) struct Account {
     pub requests: BTreeSet<RequestId>,
     pub scopes: BTreeMap<ScopeId, ScopeAccount>,
     timers: BTreeSet<TimerId>,
-    keys: BTreeMap<FiringId, String>,
+    origin: Option<RunId>,
+    /// Where each step stood when it was ordered.
+    paths: BTreeMap<FiringId, Vec<(String, u32)>>,
     holds: BTreeMap<FiringId, Hold>,
     tickets: BTreeMap<(WorkerId, u64), Hold>,
     started: BTreeSet<(FiringId, u32, Hold)>,
@@ -54,7 +69,12 @@ pub(crate) fn require(holds: bool, fault: impl FnOnce() -> String) -> Result<(),
 
 impl Ledger {
     pub fn enter(&mut self, world: &World, id: &RunId, seq: u64, entry: Entry) -> Result<(), String> {
+        let origin = match entry.records.first().map(|record| &record.event) {
+            Some(Event::Started(start)) => start.retry_of.as_ref().and_then(|kept| self.runs[&kept.run].origin.clone()),
+            _ => None,
+        };
         let account = self.runs.entry(id.clone()).or_default();
+        account.origin.get_or_insert(origin.unwrap_or(id.clone()));
         require(seq == account.entries, || format!("it was written when the log had {}", account.entries))?;
         account.entries += 1;
         let mut digest = Digest::default();
@@ -65,7 +85,10 @@ impl Ledger {
             let effects = account.pilot.apply(&record).map_err(|refusal| format!("replay refuses it: {refusal}"))?;
             account.follow(&effects);
             digest.add(&effects);
-            let run = account.pilot.run();
+            let Some(run) = account.pilot.state.run() else {
+                account.records.push(record);
+                continue;
+            };
             if let (Some(group), Some(concurrency)) = (run.group(), &run.graph().concurrency) {
                 let inside = self.groups.entry(group.to_owned()).or_default();
                 inside.extend((record.event == Event::Admitted).then(|| id.clone()));
@@ -108,9 +131,18 @@ impl Ledger {
         require(account.started.insert((firing, attempt, hold)), || "it started twice in one hold".into())?;
 
         let key = &step.idempotency_key;
-        require(account.keys.entry(firing).or_insert(key.clone()) == key, || "its idempotency key changed".into())?;
-        let owner = self.key_owners.entry(key.clone()).or_insert((id.clone(), firing));
-        require(*owner == (id.clone(), firing), || format!("it has the idempotency key of {owner:?}"))?;
+        let name = StepName {
+            origin: account.origin.clone().ok_or("its run has no log")?,
+            node: step.node.clone(),
+            path: account.paths.get(&firing).cloned().unwrap_or_default(),
+            is_review: attempt == 0,
+        };
+        let owner = self.key_owners.entry(key.clone()).or_insert(name.clone());
+        require(*owner == name, || format!("{name:?} has the idempotency key of {owner:?}"))?;
+        if account.origin.as_ref() != Some(id) && self.keys.contains_key(&name) {
+            world.count("keys compared across retries");
+        }
+        require(self.keys.entry(name).or_insert(key.clone()) == key, || "its idempotency key changed".into())?;
 
         let mut marks = account.scopes.get(&hold.scope).into_iter().flat_map(|scope| &scope.marks);
         let lost = marks.find(|(epoch, mark)| *epoch <= hold.epoch && !files.contains_key(mark));
@@ -130,6 +162,7 @@ impl Account {
     fn note(&mut self, id: &RunId, event: &Event) -> Result<(), String> {
         let is_new = match event {
             Event::Started(_) | Event::Forked { .. } => self.records.is_empty(),
+            Event::Inherited(_) => self.pilot.state.inheritance().is_some(),
             Event::Admitted => self.records.iter().all(|record| record.event != Event::Admitted),
             Event::Requested(request) => self.requests.insert(request.id.clone()),
             Event::TimerFired(timer) => self.timers.insert(*timer),
@@ -139,6 +172,9 @@ impl Account {
                 is_new
             }
             Event::ScopeLost { .. }
+            | Event::Recalled { .. }
+            | Event::ClockSetBack
+            | Event::Overloaded
             | Event::ScopeUnplaced { .. }
             | Event::StepProgressed { .. }
             | Event::Seated { .. }
@@ -166,7 +202,10 @@ impl Account {
                     self.scopes.entry(hold.scope).or_default().keeps_worker =
                         opening.spec.checkpoints == Checkpoints::Off;
                 }
-                Instruction::Run(step) => drop(self.holds.insert(step.firing, hold)),
+                Instruction::Run(step) => {
+                    self.holds.insert(step.firing, hold);
+                    self.paths.insert(step.firing, self.pilot.run().path_of(step.firing));
+                }
                 _ => {}
             }
         }
@@ -200,6 +239,10 @@ pub fn kind_of(event: &Event) -> &'static str {
     EVENT_KINDS[match event {
         Event::Started(start) => usize::from(start.retry_of.is_some()),
         Event::Forked { .. } => 2,
+        Event::Inherited(_) => return "records taken over by forks",
+        Event::Recalled { .. } => return "pages of kept outcomes read",
+        Event::ClockSetBack => unreachable!("the clocks differ by less than a function allows for"),
+        Event::Overloaded => unreachable!("the values are small"),
         Event::Admitted => 3,
         Event::Seated { .. } => 17,
         Event::Unseated { .. } => 18,

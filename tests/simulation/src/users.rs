@@ -55,7 +55,7 @@ impl User {
             audit::compare_with_reference(&self.world, &self.run).unwrap_or_else(|fault| self.world.violate(fault));
         }
         while self.rng.u8(..6) == 0
-            && let Some(event) = self.rerun()
+            && let Some(event) = self.rerun().await
         {
             self.tend(event).await;
         }
@@ -120,23 +120,34 @@ impl User {
     }
 
     /// Retries or forks the run that has ended, and turns to the new one.
-    fn rerun(&mut self) -> Option<Event> {
-        let ledger = self.world.ledger();
-        let account = ledger.runs.get(&self.run)?;
-        let (earlier, steps, seed) = (account.pilot.run(), &account.pilot.steps, self.rng.u64(..));
+    async fn rerun(&mut self) -> Option<Event> {
+        let (pilot, records) =
+            self.world.ledger().runs.get(&self.run).map(|it| (it.pilot.clone(), it.records.clone()))?;
+        let earlier = pilot.run();
+        let seed = self.rng.u64(..);
         let run: RunId = format!("{}-again", self.run).parse().ok()?;
         let event = if earlier.status() == RunStatus::Success || self.rng.u8(..4) == 0 {
-            let history = match fork_history(account.records.clone(), &self.rng.choice(steps)?.node) {
+            let mut point = ForkPoint::after(&self.rng.choice(&pilot.steps)?.node);
+            records.into_iter().for_each(|record| point.see(record));
+            let inherited = match point.finish() {
                 Err(fault @ (ForkError::Damaged(_) | ForkError::NoSuchStep(_))) => {
                     self.world.violate(format!("run {} cannot be forked: {fault}", self.run));
                     return None;
                 }
-                history => history.ok()?,
+                inherited => inherited.ok()?,
             };
-            Event::Forked { run: run.clone(), from: self.run.clone(), seed, by: "user".into(), history }
+            let from = self.run.clone();
+            Event::Forked { run: run.clone(), from, seed, by: "user".into(), history: Vec::new(), inherited }
         } else {
             let mut keeper = Keeper::default();
-            steps.iter().for_each(|step| keeper.see(&Fact::Finished(step.clone())));
+            let page_bytes = self.rng.usize(..3000);
+            for step in &pilot.steps {
+                keeper.see(&Fact::Finished(step.clone()));
+                if let Some(page) = keeper.full_page(page_bytes) {
+                    let name = self.world.raw.put_kept_page(page).await.ok()?;
+                    keeper.page_out(name);
+                }
+            }
             let retry_of = Some(keeper.finish(earlier));
             Event::Started(Start { run: run.clone(), seed, retry_of, ..earlier.start().clone() }.into())
         };

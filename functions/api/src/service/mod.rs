@@ -2,6 +2,7 @@
 
 mod control;
 mod driving;
+mod inspection;
 mod many;
 mod patch;
 mod preflight;
@@ -37,8 +38,8 @@ pub(crate) use self::{
     triggers::Receipt,
 };
 use crate::{
-    Api, ApiError, Artifact, Control, ErrorKind, EventPage, ForkRequest, RetryRequest, RunObject, StartRequest,
-    Started, Summary, Verification, WorkspaceView,
+    Api, ApiError, Artifact, Control, ErrorKind, EventPage, ForkRequest, RetryRequest, RunObject, RunParts,
+    StartRequest, Started, Summary, Verification, WorkspaceView,
 };
 
 const MAX_LISTED: usize = 1000;
@@ -96,6 +97,11 @@ pub struct Session {
 impl Session {
     pub(crate) fn with_token(self, token: &str, key: Option<String>) -> Self {
         Self { token: Some(token.to_owned()), key, ..self }
+    }
+
+    /// As `inspect_in_parts`, for a reply that outlives its handler.
+    pub(crate) fn parts(&self, run: &RunId) -> RunParts<'static> {
+        self.service.inspect(run)
     }
 
     pub(crate) fn has_key(&self) -> bool {
@@ -174,7 +180,13 @@ impl Api for Session {
     }
 
     async fn inspect(&self, run: &RunId) -> Result<RunObject, ApiError> {
-        self.service.with_stall(run, self.service.inspect(run).await).await
+        let mut steps = Vec::new();
+        let rest = RunObject::read(self.parts(run), |step| steps.push(step)).await?;
+        Ok(RunObject { steps, ..rest })
+    }
+
+    fn inspect_in_parts<'a>(&'a self, run: &'a RunId) -> RunParts<'a> {
+        self.parts(run)
     }
 
     async fn events(&self, run: &RunId, cursor: u64) -> Result<EventPage, ApiError> {

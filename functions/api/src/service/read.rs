@@ -5,14 +5,12 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use slackwater_engine::{Fact, Run, RunId, Source};
+use slackwater_engine::{Run, RunId, RunStatus, Source};
 use slackwater_functions::Replay;
 use slackwater_store::{ARTIFACTS, Object, objects_of};
 
 use super::Service;
-use crate::{
-    ApiError, Artifact, ErrorKind, EventPage, RunEvent, RunObject, StepView, Summary, WorkspaceView, receipt::Receipt,
-};
+use crate::{ApiError, Artifact, ErrorKind, EventPage, RunEvent, WorkspaceView};
 
 /// Replays that stand where a reader stopped, so that following a run costs only what is new.
 #[derive(Default)]
@@ -50,38 +48,17 @@ impl Service {
                 |entry, record, facts| events.extend((entry >= cursor).then(|| RunEvent::of(entry, record, facts)));
             more = replay.read_page(&self.store, run, see).await?;
         }
-        let state = replay.state.run().ok_or_else(|| ApiError::no_run(run))?;
-        let page = EventPage {
-            events,
-            cursor: replay.next.max(cursor),
-            more,
-            status: state.status(),
-            settled: state.is_settled(),
+        let (status, settled) = match replay.state.run() {
+            Some(state) => (state.status(), state.is_settled()),
+            // The page ends among the records that a fork took over.
+            None if more => (RunStatus::Running, false),
+            None => return Err(ApiError::no_run(run)),
         };
+        let page = EventPage { events, cursor: replay.next.max(cursor), more, status, settled };
         if more || !page.status.is_final() {
             self.readers.keep(run, replay);
         }
         Ok(page)
-    }
-
-    pub(super) async fn inspect(&self, run: &RunId) -> Result<RunObject, ApiError> {
-        let (mut replay, mut steps, mut receipt) = (Replay::default(), Vec::new(), Receipt::default());
-        let see = |_, record: slackwater_engine::Record, facts: Vec<Fact>| {
-            facts.iter().for_each(|fact| receipt.see(fact, record.at));
-            steps.extend(facts.into_iter().filter_map(|fact| match fact {
-                Fact::Finished(finished) if !finished.hidden => Some(StepView::of(finished, record.at)),
-                _ => None,
-            }));
-        };
-        replay.read_all(&self.store, run, see).await?;
-        let state = replay.state.run().ok_or_else(|| ApiError::no_run(run))?;
-        Ok(RunObject {
-            summary: Summary::of(state, replay.next),
-            steps,
-            interview: receipt.exchanges,
-            context: state.context(),
-            stalled: None,
-        })
     }
 
     pub(super) async fn artifacts(&self, run: &RunId) -> Result<Vec<Artifact>, ApiError> {

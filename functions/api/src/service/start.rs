@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use slackwater_engine::{
-    Custody, Event, ForkError, Graph, Keeper, Record, Refusal, RunId, RunStatus, Source, Start, State, TreeId, apply,
-    fork_history, masked,
+    Custody, Event, ForkError, ForkPoint, Graph, Keeper, Record, Refusal, RunId, RunStatus, Source, Start, State,
+    TreeId, apply, masked,
 };
 use slackwater_frontends::{Diagnostic, Frontends, Input, Launch, Lowered, Purpose};
 use slackwater_functions::Replay;
@@ -16,6 +16,9 @@ use slackwater_trees::keep_tree;
 
 use super::{Service, preflight::check_models_first};
 use crate::{ApiError, ForkRequest, RetryRequest, StartRequest, Started, Workflow};
+
+/// A retry's first record holds this many bytes of kept outcomes, and so does each page of the others.
+const KEPT_PAGE_BYTES: usize = 1 << 20;
 
 /// Sees each graph before it is stored, and may change it or refuse it with a reason.
 pub type GraphPass = Arc<dyn Fn(&mut Graph) -> Result<(), String> + Send + Sync>;
@@ -166,7 +169,10 @@ impl Service {
 
     pub(super) async fn retry(&self, from: &RunId, request: RetryRequest, by: &str) -> Result<Started, ApiError> {
         let (mut replay, mut keeper) = (Replay::default(), Keeper::default());
-        replay.read_all(&self.store, from, |_, _, facts| facts.iter().for_each(|fact| keeper.see(fact))).await?;
+        while replay.read_page(&self.store, from, |_, _, facts| facts.iter().for_each(|fact| keeper.see(fact))).await? {
+            self.page_out(&mut keeper).await?;
+        }
+        self.page_out(&mut keeper).await?;
         let earlier = replay.state.run().ok_or_else(|| ApiError::no_run(from))?;
         match earlier.status() {
             RunStatus::Failure | RunStatus::Cancelled => {}
@@ -192,24 +198,31 @@ impl Service {
         self.create(&run, seed, Event::Started(Box::new(start))).await
     }
 
+    async fn page_out(&self, keeper: &mut Keeper) -> Result<(), ApiError> {
+        if let Some(page) = keeper.full_page(KEPT_PAGE_BYTES) {
+            let name = self.store.put_kept_page(page).await?;
+            keeper.page_out(name);
+        }
+        Ok(())
+    }
+
     pub(super) async fn fork(&self, from: &RunId, request: ForkRequest, by: &str) -> Result<Started, ApiError> {
-        let mut records = Vec::new();
-        Replay::default().read_all(&self.store, from, |_, record, _| records.push(record)).await?;
-        if records.is_empty() {
+        let mut point = ForkPoint::after(&request.after);
+        let mut replay = Replay::default();
+        replay.read_all(&self.store, from, |_, record, _| point.see(record)).await?;
+        if replay.state.run().is_none() {
             return Err(ApiError::no_run(from));
         }
-        let history = match fork_history(records, &request.after) {
+        drop(replay);
+        let inherited = match point.finish() {
             Err(ForkError::Kept(earlier)) => return Box::pin(self.fork(&earlier, request, by)).await,
-            history => history?,
+            inherited => inherited?,
         };
         let (run, seed) = (request.id.unwrap_or_else(|| self.store.clock.new_run_id()), self.store.clock.random());
         self.add_heir(from, &run).await?;
-        self.create(
-            &run,
-            seed,
-            Event::Forked { run: run.clone(), from: from.clone(), seed, by: by.to_owned(), history },
-        )
-        .await
+        let by = by.to_owned();
+        let event = Event::Forked { run: run.clone(), from: from.clone(), seed, by, history: Vec::new(), inherited };
+        self.create(&run, seed, event).await
     }
 
     async fn add_heir(&self, from: &RunId, heir: &RunId) -> Result<(), ApiError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use slackwater_engine::{Event, RunId, Source};
+use slackwater_engine::{Event, RunId, Source, State};
 use slackwater_functions::{FunctionError, Replay};
 use slackwater_store::{BlobId, StoreError};
 use slackwater_trees::Reach;
@@ -53,7 +53,7 @@ impl Service {
                 return Ok(false);
             }
         }
-        Ok(serde_json::to_string(&whole.state).ok() == serde_json::to_string(&resumed.state).ok())
+        Ok(fingerprint(&whole.state) == fingerprint(&resumed.state))
     }
 
     async fn first_missing(&self, trees: Vec<BlobId>) -> Result<Option<BlobId>, StoreError> {
@@ -66,6 +66,13 @@ impl Service {
     }
 }
 
+/// A state's JSON has each use of a shared value in full, so it is hashed and never held.
+fn fingerprint(state: &State) -> Option<blake3::Hash> {
+    let mut hasher = std::io::BufWriter::new(blake3::Hasher::new());
+    serde_json::to_writer(&mut hasher, state).ok()?;
+    Some(hasher.into_inner().ok()?.finalize())
+}
+
 fn add_trees(event: &Event, trees: &mut BTreeSet<BlobId>) {
     let tree = match event {
         Event::Started(start) => match &start.source {
@@ -74,6 +81,7 @@ fn add_trees(event: &Event, trees: &mut BTreeSet<BlobId>) {
         },
         Event::StepFinished { checkpoint: Some(checkpoint), .. }
         | Event::StepProgressed { checkpoint: Some(checkpoint), .. } => &checkpoint.tree,
+        Event::Inherited(earlier) => return add_trees(&earlier.event, trees),
         Event::Forked { history, .. } => return history.iter().for_each(|record| add_trees(&record.event, trees)),
         _ => return,
     };

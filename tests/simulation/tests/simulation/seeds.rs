@@ -3,17 +3,20 @@
 use slackwater_simulation::{EVENT_KINDS, Totals, simulate};
 
 /// Each must happen, or the seeds prove less than they claim.
-const EXERCISED: [&str; 17] = [
+const EXERCISED: [&str; 20] = [
     "caches dropped",
     "calls that failed",
     "calls that took effect and reported failure",
     "crashes after a call",
     "crashes before a call",
     "freezes",
+    "keys compared across retries",
     "messages delayed",
     "messages doubled",
+    "pages of kept outcomes read",
     "partitions",
     "races lost",
+    "records taken over by forks",
     "runs compared with a fault-free one",
     "secrets printed",
     "snapshots compared",

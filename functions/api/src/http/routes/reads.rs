@@ -1,6 +1,13 @@
 //! The routes that read runs.
 
-use axum::{Extension, Json, extract::State};
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use slackwater_engine::{Epoch, Graph, Hold, RunId, RunStatus, ScopeId, Timestamp};
@@ -77,8 +84,12 @@ async fn list(api: Caller, Query(query): Query<ListQuery>) -> Reply<Listing> {
     api.select(&RunFilter { workflow, status, since, before }, cursor.as_deref(), limit.unwrap_or(50)).await.map(Json)
 }
 
-async fn inspect(api: Caller, Path(run): Path<RunId>) -> Reply<RunObject> {
-    api.inspect(&run).await.map(Json)
+async fn inspect(api: Caller, Path(run): Path<RunId>) -> Result<Response, ApiError> {
+    let mut chunks = RunObject::json(api.parts(&run));
+    // A fault after the first chunk can only break the reply off.
+    let first = chunks.try_next().await?;
+    let body = Body::from_stream(stream::iter(first.map(Ok)).chain(chunks));
+    Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
 async fn summary(api: Caller, Path(run): Path<RunId>) -> Reply<Summary> {

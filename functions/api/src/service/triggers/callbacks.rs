@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use slackwater_engine::{Millis, RequestId, RunId, Timestamp, Verb};
+use slackwater_engine::{Millis, Question, RequestId, Run, RunId, Timestamp, Verb};
 use slackwater_store::{
     Registered,
     port::{Expect, Write},
@@ -22,6 +22,9 @@ const LONGEST_LIFE: Millis = slackwater_engine::limits::REQUEST_MEMORY;
 #[derive(Serialize, Deserialize)]
 struct Stored {
     target: Target,
+    /// What the question showed, by which it is known when a retry asks it again.
+    #[serde(default)]
+    wording: Option<String>,
     /// Tells its run from a later one under the same id.
     run_started_at: Timestamp,
     by: String,
@@ -48,6 +51,10 @@ fn gone() -> ApiError {
     )
 }
 
+fn wording(question: &Question) -> String {
+    digest(&[&serde_json::json!([question.node, question.text, question.choices, question.details]).to_string()])
+}
+
 impl Target {
     fn control(&self, body: Value) -> Result<Control, ApiError> {
         match (self, body) {
@@ -72,6 +79,7 @@ impl Service {
         if !(Millis(1)..=LONGEST_LIFE).contains(&life) {
             return Err(ApiError::invalid("request.invalid", "a callback lasts from a second to 30 days"));
         }
+        let mut asked = None;
         let target = match (new.signal, new.question.as_deref(), new.node.as_deref()) {
             (Some(name), None, None) => {
                 let signal = Verb::Signal { name: name.clone(), payload: Default::default() };
@@ -81,12 +89,17 @@ impl Service {
             (Some(_), ..) => {
                 return Err(ApiError::invalid("request.invalid", "a callback is for a signal or a question, not both"));
             }
-            (None, id, node) => Target::Question(self.look(run, |run, _| find_question(run, id, node)).await??.id),
+            (None, id, node) => {
+                let question = self.look(run, |run, _| find_question(run, id, node)).await??;
+                asked = Some(wording(&question));
+                Target::Question(question.id)
+            }
         };
         let (secret, expires_at) = (self.store.clock.unique_id(), self.store.clock.now() + life);
         let run_started_at = self.look(run, |run, _| run.started_at()).await?;
         let by = format!("a callback from {}", caller.by);
-        let stored = Stored { target, run_started_at, by, token: caller.token.clone(), expires_at, claim: None };
+        let stored =
+            Stored { target, wording: asked, run_started_at, by, token: caller.token.clone(), expires_at, claim: None };
         let _ = self.store.register(&registry_of(run), &digest(&[&secret]), &stored, Expect::Anything).await?;
         Ok(Callback { path: format!("/v1/runs/{run}/callbacks/{secret}"), expires_at })
     }
@@ -106,13 +119,23 @@ impl Service {
         }
         // With the secret in it, the digest gives no way to guess a sensitive answer.
         let claim = digest(&[secret, &body.to_string()]);
-        let control = stored.target.control(body)?;
+        let request = RequestId(key.clone());
+        let receiver = self.successor(run, &request).await?;
+        let mut control = stored.target.control(body)?;
+        if let Control::Answer { question, .. } = &mut control
+            && receiver != *run
+        {
+            // A retry numbers its questions anew, so the id may now be that of another.
+            let is_same = |open: &&Question| stored.wording == Some(wording(open));
+            let same = |retry: &Run, _| retry.questions().find(is_same).map(|open| open.id.clone());
+            *question = Some(self.look(&receiver, same).await?.unwrap_or_default());
+        }
         match stored.claim.replace(claim.clone()) {
             Some(earlier) if earlier == claim => {}
             None if store.register(&kind, &key, &stored, unchanged).await? == Write::Done => {}
             _ => return Err(gone()),
         }
-        match self.control(run, control, &stored.by, Some(RequestId(key.clone()))).await {
+        match self.control(&receiver, control, &stored.by, Some(request)).await {
             Ok(()) => Ok(store.unregister(&kind, &key).await?),
             Err(error) if error.is_host_failure() => Err(error),
             // A value that was refused does not use it up.

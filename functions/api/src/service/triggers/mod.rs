@@ -6,6 +6,7 @@ mod notifications;
 mod revival;
 mod schedules;
 mod signing;
+mod successor;
 mod webhooks;
 
 use async_trait::async_trait;

@@ -1,0 +1,97 @@
+//! How a fork takes over the records of the run that it was forked from, one at a time.
+
+use serde::{Deserialize, Serialize};
+
+use super::Effects;
+use crate::{Event, Fact, Record, Refusal, RunId, State, state::Run};
+
+/// A fork whose log does not yet have all the records that it takes over. Until it has, there is no run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inheritance {
+    /// Takes effect after the last of those records.
+    forked: Record,
+    pub from: RunId,
+    /// How many records it has taken, and how many it takes in all.
+    pub taken: usize,
+    total: usize,
+    /// The earlier run, as of those records.
+    past: Option<Box<Run>>,
+}
+
+/// Applies a record of a history, in which an earlier fork stands where it took effect.
+pub(crate) fn apply_past(past: &mut Option<Box<Run>>, record: &Record) -> Result<Effects, Refusal> {
+    let Some(run) = past else { return Ok(past.insert(Run::create(record)?).take_effects()) };
+    if !matches!(record.event, Event::Forked { .. }) {
+        run.admit(record)?;
+    }
+    run.step(record);
+    Ok(run.take_effects())
+}
+
+impl Inheritance {
+    /// Of the past only its steps are told again: nothing else in it is this run's.
+    fn take(&mut self, earlier: &Record, effects: &mut Effects) -> Result<(), Refusal> {
+        let Effects { facts, computed, shares_values, .. } = apply_past(&mut self.past, earlier)?;
+        effects.facts.extend(facts.into_iter().filter(|fact| matches!(fact, Fact::Finished(_))));
+        effects.computed += computed;
+        effects.shares_values = shares_values;
+        self.taken += 1;
+        Ok(())
+    }
+}
+
+impl State {
+    /// Applies a fork's first record.
+    pub(super) fn begin_fork(&mut self, record: &Record) -> Result<Effects, Refusal> {
+        let Event::Forked { run, from, seed, by, history, inherited } = &record.event else {
+            return Err(Refusal::NotStarted);
+        };
+        let total = history.len().saturating_add(*inherited);
+        if total == 0 {
+            return Err(Refusal::NotStarted);
+        }
+        let event = Event::Forked {
+            run: run.clone(),
+            from: from.clone(),
+            seed: *seed,
+            by: by.clone(),
+            history: Vec::new(),
+            inherited: total,
+        };
+        let forked = Record { at: record.at, event };
+        let mut inheritance = Inheritance { forked, from: from.clone(), taken: 0, total, past: None };
+        let mut effects = Effects::default();
+        history.iter().try_for_each(|earlier| inheritance.take(earlier, &mut effects))?;
+        self.inheritance = Some(Box::new(inheritance));
+        Ok(self.complete_fork(effects))
+    }
+
+    /// Applies a record to a fork that has more to take over.
+    pub(super) fn inherit(&mut self, record: &Record) -> Result<Effects, Refusal> {
+        let Some(inheritance) = &mut self.inheritance else { return Err(Refusal::Stale) };
+        let mut effects = Effects::default();
+        match &record.event {
+            Event::Inherited(earlier) => inheritance.take(earlier, &mut effects)?,
+            Event::Forked { from, inherited, .. } if *from == inheritance.from && *inherited == inheritance.total => {
+                return Err(Refusal::Repeat);
+            }
+            Event::Started(_) | Event::Forked { .. } => return Err(Refusal::IdTaken),
+            _ => return Err(Refusal::NotStarted),
+        }
+        Ok(self.complete_fork(effects))
+    }
+
+    fn complete_fork(&mut self, mut effects: Effects) -> Effects {
+        if let Some(inheritance) = self.inheritance.take_if(|inheritance| inheritance.taken == inheritance.total)
+            && let Some(mut run) = inheritance.past
+        {
+            run.step(&inheritance.forked);
+            let own = run.take_effects();
+            effects.commands = own.commands;
+            effects.facts.extend(own.facts);
+            effects.computed += own.computed;
+            self.run = Some(run);
+        }
+        effects
+    }
+}

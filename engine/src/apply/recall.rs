@@ -1,0 +1,61 @@
+//! How a retry takes over the outcomes that it keeps. Most of a large run's come in pages, when they are needed.
+
+use crate::{
+    FiringId, KeptOutcome, KeptPage, Rule, TreeId,
+    state::{Run, Stop, Work},
+};
+
+impl Run {
+    /// The number and name of the page of kept outcomes that the run cannot go on without.
+    pub fn missing_page(&self) -> Option<(usize, &str)> {
+        let kept = self.start.retry_of.as_ref()?;
+        let page = *kept.paged.get(&self.next_key()?)?;
+        Some((page, kept.pages.get(page)?.as_str()))
+    }
+
+    /// The key of the firing that is to begin next, if that may have a kept outcome.
+    fn next_key(&self) -> Option<u64> {
+        let Some(Work::Begin(id)) = self.agenda.front() else { return None };
+        (!self.is_gated() && self.stop_around(*id) != Stop::Kill).then(|| self.key_of(*id))
+    }
+
+    pub(super) fn recall(&mut self, page: usize, outcomes: &KeptPage) {
+        let wanted = self.next_key();
+        let Some(kept) = &mut self.start.retry_of else { return };
+        for (key, outcome) in outcomes {
+            // A page may also hold outcomes that turned out not to be kept.
+            if kept.paged.get(key) == Some(&page) {
+                kept.paged.remove(key);
+                kept.outcomes.insert(*key, outcome.clone());
+            }
+        }
+        if let Some(wanted) = wanted {
+            kept.paged.remove(&wanted);
+        }
+    }
+
+    pub(super) fn take_kept(&mut self, id: FiringId) -> Option<KeptOutcome> {
+        self.start.retry_of.as_ref()?;
+        let key = self.key_of(id);
+        let follows_redone = self.firings[&id].past.redone;
+        let kept = self.start.retry_of.as_mut()?;
+        let is_outdated = kept.readers.remove(&key) && follows_redone;
+        kept.outcomes.remove(&key).filter(|_| !is_outdated)
+    }
+
+    /// Only a scope's first instance has them: a call that is tried again keeps none of its steps.
+    pub(super) fn take_kept_files(&mut self, scope_key: u64) -> Option<TreeId> {
+        let is_once = self.start.follows(Rule::CleanRetries);
+        let workspaces = &mut self.start.retry_of.as_mut()?.workspaces;
+        if is_once { workspaces.remove(&scope_key) } else { workspaces.get(&scope_key).cloned() }
+    }
+
+    /// Notes that a step of a retry runs, in itself and in each fan and call around it.
+    pub(super) fn note_redone(&mut self, step: FiringId) {
+        let mut next = self.start.retry_of.is_some().then_some(step);
+        while let Some(id) = next {
+            self.firing_mut(id).redone = true;
+            next = self.frame_of(id).owner;
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Which files a retry starts from.
+//!
+//! Steps of one scope share its files, so a checkpoint does not say who changed what. A step may have changed them if
+//! they changed while it ran. A retry goes back to before the first such step that it does again. That undoes the
+//! changes of each step that ended later, so those are done again too, which may take it further back.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FinishedFiring, Keep, ScopeId, TreeId};
+
+/// A scope's files at one time. The number goes up with each change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    pub number: u64,
+    pub tree: Option<TreeId>,
+}
+
+/// A step's time in its scope, over all its attempts.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stay {
+    pub scope: ScopeId,
+    pub scope_key: u64,
+    pub copied_from: Option<(ScopeId, u64)>,
+    pub before: Version,
+    pub after: Version,
+}
+
+/// The stays of one step. It has several if a call or a fan around it was tried again.
+struct Step {
+    before: Version,
+    after: u64,
+    may_have_written: bool,
+    /// It ran in this run, and was not kept from an earlier one.
+    ran: bool,
+}
+
+struct Workspace {
+    key: u64,
+    copied_from: Option<(ScopeId, u64)>,
+    /// The files after the last step that was sound.
+    latest: Option<Version>,
+    steps: BTreeMap<u64, Step>,
+}
+
+/// Follows what steps did to the files of each scope.
+#[derive(Default)]
+pub(super) struct Workspaces(BTreeMap<ScopeId, Workspace>);
+
+#[derive(Default)]
+pub(super) struct Rollback {
+    /// By the key of each scope.
+    pub trees: BTreeMap<u64, TreeId>,
+    /// The steps whose changes those trees lack.
+    pub undone: BTreeSet<u64>,
+    /// The steps that changed nothing, and saw changes that those trees lack.
+    pub readers: BTreeSet<u64>,
+}
+
+impl Workspaces {
+    pub fn see(&mut self, finished: &FinishedFiring, keep: &Keep) {
+        let Some(stay) = &keep.stay else { return };
+        let workspace = self.0.entry(stay.scope).or_insert_with(|| Workspace {
+            key: stay.scope_key,
+            copied_from: stay.copied_from,
+            latest: None,
+            steps: BTreeMap::new(),
+        });
+        if keep.sound {
+            workspace.latest = Some(stay.after.clone());
+        }
+        let unseen = || Step { before: stay.before.clone(), after: 0, may_have_written: false, ran: false };
+        let step = workspace.steps.entry(keep.key).or_insert_with(unseen);
+        step.after = stay.after.number;
+        step.may_have_written |= stay.before.number != stay.after.number;
+        step.ran |= !finished.kept;
+    }
+
+    /// The files after the last sound step of each scope, whatever others had written by then.
+    pub fn latest(&self) -> Rollback {
+        let trees = self.0.values().filter_map(|workspace| Some((workspace.key, workspace.latest.clone()?.tree?)));
+        Rollback { trees: trees.collect(), ..Rollback::default() }
+    }
+
+    /// The latest files that no step which is done again had begun to change.
+    pub fn roll_back(&self, is_kept: impl Fn(u64) -> bool) -> Rollback {
+        let last_instances: BTreeMap<u64, ScopeId> = self.0.iter().map(|(id, it)| (it.key, *id)).collect();
+        let mut rollback = Rollback::default();
+        // For each scope that goes back, the version that it goes back to, or `None` if it has no clean one.
+        let mut last_clean: BTreeMap<ScopeId, Option<u64>> = BTreeMap::new();
+        // A scope comes after the one that it was copied from.
+        for (id, workspace) in &self.0 {
+            let last_instance = last_instances[&workspace.key];
+            if last_instance != *id {
+                let lost = workspace.steps.keys().filter(|key| !self.0[&last_instance].steps.contains_key(*key));
+                rollback.undone.extend(lost);
+                continue;
+            }
+            let is_spoilt =
+                |(outer, version): (ScopeId, u64)| last_clean.get(&outer).is_some_and(|clean| *clean < Some(version));
+            if workspace.copied_from.is_some_and(is_spoilt) {
+                rollback.undone.extend(workspace.steps.keys());
+                last_clean.insert(*id, None);
+                continue;
+            }
+            let clean = workspace.undo(&is_kept, &mut rollback);
+            last_clean.extend(clean.map(|clean| (*id, Some(clean.number))));
+            if workspace.steps.keys().any(|key| is_kept(*key) && !rollback.undone.contains(key)) {
+                let version = workspace.latest.iter().chain(clean).min_by_key(|version| version.number);
+                rollback.trees.extend(version.and_then(|version| Some((workspace.key, version.tree.clone()?))));
+            }
+        }
+        rollback
+    }
+}
+
+impl Workspace {
+    /// Gives the last version that is free of changes which must be undone, if there are any such changes.
+    fn undo(&self, is_kept: impl Fn(u64) -> bool, rollback: &mut Rollback) -> Option<&Version> {
+        let mut writers: Vec<_> = self.steps.iter().filter(|(_, step)| step.may_have_written).collect();
+        let unsound = writers.iter().filter(|(key, _)| !is_kept(**key));
+        let mut clean = unsound.map(|&(_, step)| &step.before).min_by_key(|version| version.number)?;
+        writers.sort_by_key(|(_, step)| Reverse(step.after));
+        for (key, step) in writers {
+            if step.after <= clean.number {
+                break;
+            }
+            rollback.undone.insert(*key);
+            if step.before.number < clean.number {
+                clean = &step.before;
+            }
+        }
+        let readers =
+            self.steps.iter().filter(|(_, step)| step.ran && !step.may_have_written && step.after > clean.number);
+        rollback.readers.extend(readers.map(|(key, _)| *key).filter(|key| is_kept(*key)));
+        Some(clean)
+    }
+}

@@ -1,0 +1,92 @@
+//! What a retry keeps of the run before it.
+
+use std::collections::BTreeMap;
+
+use super::files::Workspaces;
+use crate::{Fact, Kept, KeptOutcome, KeptPage, Outcome, Rule, Run, Status, footprint::footprint};
+
+/// Folds a run's facts into what its retry keeps.
+#[derive(Default)]
+pub struct Keeper {
+    /// Those that are in no page yet, and about how many bytes they take.
+    outcomes: KeptPage,
+    weight: usize,
+    pages: Vec<String>,
+    paged: BTreeMap<u64, usize>,
+    workspaces: Workspaces,
+    /// The firings of each disposable scope, and whether all of them are sound.
+    units: BTreeMap<u64, (Vec<u64>, bool)>,
+}
+
+impl Keeper {
+    pub fn see(&mut self, fact: &Fact) {
+        if let Fact::SeatLeft { keep: Some(key), .. } = fact {
+            self.keep(*key, Outcome::of(Status::Success), 1);
+        }
+        let Fact::Finished(finished) = fact else { return };
+        let Some(keep) = &finished.keep else { return };
+        if let Some(unit) = keep.unit {
+            let (firings, sound) = self.units.entry(unit).or_insert((Vec::new(), true));
+            firings.push(keep.key);
+            *sound &= keep.sound;
+        }
+        self.workspaces.see(finished, keep);
+        if keep.sound {
+            self.keep(keep.key, finished.outcome.clone(), finished.attempts);
+        } else {
+            // An earlier attempt of a child workflow may have got further than its last one.
+            self.discard(keep.key);
+        }
+    }
+
+    fn keep(&mut self, key: u64, outcome: Outcome, attempts: u32) {
+        self.weight += outcome.context.values().chain([&*outcome.output]).map(footprint).sum::<usize>();
+        self.paged.remove(&key);
+        self.outcomes.insert(key, KeptOutcome { outcome, attempts });
+    }
+
+    fn discard(&mut self, key: u64) {
+        self.outcomes.remove(&key);
+        self.paged.remove(&key);
+    }
+
+    /// The outcomes that it holds, if they take more than `bytes`. The caller stores them, and calls `page_out`.
+    pub fn full_page(&self, bytes: usize) -> Option<&KeptPage> {
+        (self.weight > bytes).then_some(&self.outcomes)
+    }
+
+    /// Lets go of the outcomes that were stored under this name.
+    pub fn page_out(&mut self, name: String) {
+        let page = self.pages.len();
+        self.paged.extend(std::mem::take(&mut self.outcomes).into_keys().map(|key| (key, page)));
+        self.pages.push(name);
+        self.weight = 0;
+    }
+
+    pub fn finish(mut self, run: &Run) -> Kept {
+        let start = run.start();
+        for (firings, _) in std::mem::take(&mut self.units).into_values().filter(|(_, sound)| !sound) {
+            firings.into_iter().for_each(|key| self.discard(key));
+        }
+        let rollback = if start.follows(Rule::CleanRetries) {
+            self.workspaces.roll_back(|key| self.outcomes.contains_key(&key) || self.paged.contains_key(&key))
+        } else {
+            self.workspaces.latest()
+        };
+        rollback.undone.into_iter().for_each(|key| self.discard(key));
+        let unused = run.signals.iter().filter(|(_, mailbox)| !mailbox.kept.is_empty());
+        let (first, attempt) = start.origin();
+        Kept {
+            run: run.id().clone(),
+            origin: (attempt > 1).then(|| (first.clone(), attempt)),
+            seed: Some(start.key_seed()),
+            outcomes: self.outcomes,
+            pages: self.pages,
+            paged: self.paged,
+            readers: rollback.readers,
+            workspaces: rollback.trees,
+            answers: run.answers.clone(),
+            signals: unused.map(|(name, mailbox)| (name.clone(), mailbox.kept.iter().cloned().collect())).collect(),
+        }
+    }
+}

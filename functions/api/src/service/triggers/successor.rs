@@ -1,0 +1,38 @@
+//! Finds the retry that goes on with the work of a run that has ended.
+
+use std::collections::BTreeSet;
+
+use slackwater_engine::{Refusal, RequestId, Run, RunId, Verb};
+
+use crate::{ApiError, Service};
+
+impl Service {
+    /// The run that a request for `run` belongs to: one that has had it, or else the newest retry that has not ended.
+    /// With neither, it is `run` itself.
+    pub(super) async fn successor(&self, run: &RunId, request: &RequestId) -> Result<RunId, ApiError> {
+        let mut pending = vec![run.clone()];
+        let mut seen = BTreeSet::from([run.clone()]);
+        let mut newest = None;
+        while let Some(current) = pending.pop() {
+            match self.would_admit(&current, request.clone(), Verb::Pause).await? {
+                Err(Refusal::Repeat) => return Ok(current),
+                Err(Refusal::Ended) => {}
+                _ => {
+                    newest.get_or_insert(current);
+                    continue;
+                }
+            }
+            // Heirs are listed oldest first, so the newest is looked at first.
+            for heir in self.store.fate(&current).await?.heirs {
+                let is_retry = |heir: &Run| {
+                    heir.forked_from().is_none()
+                        && heir.start().retry_of.as_ref().is_some_and(|kept| kept.run == current)
+                };
+                if self.advancer.read(&heir.run, is_retry).await? == Some(true) && seen.insert(heir.run.clone()) {
+                    pending.push(heir.run);
+                }
+            }
+        }
+        Ok(newest.unwrap_or_else(|| run.clone()))
+    }
+}

@@ -1,0 +1,78 @@
+//! What a fork and a retry take over from an earlier run, a page at a time, so that no process holds all of it.
+//!
+//! The run's state says what it still lacks. So whichever `advance` comes next goes on where one that died left off.
+
+use slackwater_engine::{Digest, Event, History, Record, RunId};
+use slackwater_store::{Entry, FORMAT, Store, StoreError, port::Write};
+
+use crate::{FunctionError, Replay, replay::PAGE_WEIGHT};
+
+/// Copies into a fork's log the records that it has yet to take over.
+pub(super) async fn inherit(store: &Store, replay: &mut Replay, run: &RunId) -> Result<Write, FunctionError> {
+    let Some(inheritance) = replay.state.inheritance() else { return Ok(Write::Done) };
+    let from = inheritance.from.clone();
+    let mut to_skip = inheritance.taken;
+    let mut history = History::default();
+    let mut draft = Draft::after(replay);
+    let mut next = 0;
+    loop {
+        let page = store.entries(&from, next).await?;
+        for (entry, size) in page.entries {
+            next += 1;
+            let share = size / entry.records.len().max(1);
+            let records: Vec<_> = entry.records.into_iter().flat_map(|record| history.read(record)).collect();
+            for earlier in records {
+                if to_skip > 0 {
+                    to_skip -= 1;
+                    continue;
+                }
+                let record = Record { at: store.clock.now(), event: Event::Inherited(Box::new(earlier)) };
+                replay.apply(&record, &mut draft.digest).map_err(|refusal| FunctionError::Diverged {
+                    run: from.clone(),
+                    entry: next - 1,
+                    cause: format!("a record is refused: {refusal}"),
+                })?;
+                draft.records.push(record);
+                draft.bytes += share;
+                let is_complete = replay.state.inheritance().is_none();
+                if is_complete || draft.bytes + replay.weight() > draft.weight_before + PAGE_WEIGHT {
+                    let write = draft.append(store, replay, run).await?;
+                    if is_complete || write == Write::Conflict {
+                        return Ok(write);
+                    }
+                    draft = Draft::after(replay);
+                }
+            }
+        }
+        if !page.more {
+            return Err(StoreError::Corrupt(format!("run {run} is a fork of {from}, whose log is too short")).into());
+        }
+    }
+}
+
+/// The records of an entry that have been applied and not yet appended.
+struct Draft {
+    records: Vec<Record>,
+    digest: Digest,
+    bytes: usize,
+    weight_before: usize,
+}
+
+impl Draft {
+    fn after(replay: &Replay) -> Self {
+        Self { records: Vec::new(), digest: Digest::default(), bytes: 0, weight_before: replay.weight() }
+    }
+
+    async fn append(self, store: &Store, replay: &mut Replay, run: &RunId) -> Result<Write, StoreError> {
+        let entry = Entry { format: FORMAT, sent: replay.sent, records: self.records, digest: self.digest.finish() };
+        let (write, size) = store.append(run, replay.next, &entry).await?;
+        replay.close_entry(size);
+        Ok(write)
+    }
+}
+
+/// The event that gives a retry the page of kept outcomes that it waits for, if it waits for one.
+pub(super) async fn recall(store: &Store, replay: &Replay) -> Result<Option<Event>, StoreError> {
+    let Some((page, name)) = replay.state.run().and_then(|run| run.missing_page()) else { return Ok(None) };
+    Ok(Some(Event::Recalled { page, outcomes: store.kept_page(name).await? }))
+}

@@ -1,0 +1,105 @@
+//! Orders whose large values travel as blobs of their own.
+//!
+//! A blob is named by its content, so a value that every item of a fan-out reads is stored once, not once an order.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use slackwater_engine::{Instruction, Order, value};
+
+use super::{
+    mail::{Dispatch, INLINE_BYTES, Notice},
+    packing::{from_json, to_json},
+};
+use crate::{BlobId, Result, Store, StoreError};
+
+/// A dispatch with null in place of each large value.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Parcel<T> {
+    dispatch: T,
+    /// Where each of those values belongs, as a JSON pointer into the dispatch, and the blob that holds it.
+    parts: Vec<(String, BlobId)>,
+}
+
+fn is_large(value: &Value) -> bool {
+    !value::check_size(value).is_ok_and(|size| size <= INLINE_BYTES)
+}
+
+/// A copy of a large value without its innermost large parts, which go into `parts` under their pointers.
+fn without_large_parts<'a>(value: &'a Value, pointer: String, parts: &mut Vec<(String, &'a Value)>) -> Value {
+    let mut strip = |key: &str, inner: &'a Value| {
+        if !is_large(inner) {
+            return inner.clone();
+        }
+        without_large_parts(inner, format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), parts)
+    };
+    match value {
+        Value::Array(items) if items.iter().any(is_large) => {
+            items.iter().enumerate().map(|(position, item)| strip(&position.to_string(), item)).collect()
+        }
+        Value::Object(fields) if fields.values().any(is_large) => {
+            fields.iter().map(|(key, field)| (key.clone(), strip(key, field))).collect()
+        }
+        _ => {
+            parts.push((pointer, value));
+            Value::Null
+        }
+    }
+}
+
+impl Store {
+    /// `None` if the dispatch has no large value.
+    pub(super) async fn make_parcel(&self, dispatch: &Dispatch) -> Result<Option<Parcel<Dispatch>>> {
+        let mut large = Vec::new();
+        let mut configs = Vec::new();
+        for (position, notice) in dispatch.iter().enumerate() {
+            if let Notice::Order(Order { instruction: Instruction::Run(step), .. }) = notice
+                && is_large(&step.config)
+            {
+                let pointer = format!("/{position}/order/instruction/run/config");
+                configs.push((position, without_large_parts(&step.config, pointer, &mut large)));
+            }
+        }
+        if configs.is_empty() {
+            return Ok(None);
+        }
+        let mut parcel = Parcel { dispatch: dispatch.clone(), parts: Vec::new() };
+        for (position, config) in configs {
+            if let Notice::Order(Order { instruction: Instruction::Run(step), .. }) = &mut parcel.dispatch[position] {
+                step.config = config.into();
+            }
+        }
+        let mut stored: Vec<(&Value, BlobId)> = Vec::new();
+        for (pointer, part) in large {
+            let blob = match stored.iter().find(|(earlier, _)| slackwater_engine::identical(earlier, part)) {
+                Some((_, blob)) => *blob,
+                None => {
+                    let blob = self.put_json(&to_json(part)?).await?;
+                    stored.push((part, blob));
+                    blob
+                }
+            };
+            parcel.parts.push((pointer, blob));
+        }
+        Ok(Some(parcel))
+    }
+
+    /// The dispatch with its values back in their places.
+    pub(super) async fn open_parcel(&self, Parcel { mut dispatch, parts }: Parcel<Value>) -> Result<Value> {
+        let mut read: HashMap<BlobId, Value> = HashMap::new();
+        for (pointer, blob) in parts {
+            let part = match read.get(&blob) {
+                Some(part) => part.clone(),
+                None => {
+                    let part: Value = from_json(&self.json_in(&blob).await?)?;
+                    read.insert(blob, part.clone());
+                    part
+                }
+            };
+            let missing = || StoreError::Corrupt(format!("an order has no place `{pointer}` for a value"));
+            *dispatch.pointer_mut(&pointer).ok_or_else(missing)? = part;
+        }
+        Ok(dispatch)
+    }
+}
