@@ -9,7 +9,7 @@ use std::{
 use slackwater_api::ApiError;
 use slackwater_engine::{Event, Run, RunId};
 use slackwater_executors::worker::{Settings, Worker};
-use slackwater_functions::{Advancer, Failures, scaler, timers};
+use slackwater_functions::{Advancer, CLOCK_SKEW, Failures, scaler, timers};
 use slackwater_store::{
     Letter, Store,
     port::Queue,
@@ -26,6 +26,7 @@ use super::faults::{Fault, Faults};
 const BATCH: usize = 256;
 const LONG_POLL: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 const REST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -165,6 +166,7 @@ impl Driver {
         tasks.spawn(async move { parts.worker.run(CancellationToken::new()).await });
         tasks.spawn(self.parts.clone().consume(Queue::Events));
         tasks.spawn(self.parts.clone().consume(Queue::Timers));
+        tasks.spawn(self.parts.clone().watch_clock());
         let ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner).take();
         tasks.spawn(self.parts.clone().release_as_they_end(ended.expect("the tasks start once")));
         match &self.parts.sqlite {
@@ -273,6 +275,24 @@ impl Parts {
                 && let Err(error) = sqlite.rest().await
             {
                 tracing::debug!(%error, "this process still counts as using blobs");
+            }
+        }
+    }
+
+    /// Advances each driven run when the clock has been set back, since no message may be due to do that for long.
+    async fn watch_clock(self: Arc<Self>) {
+        let mut last = self.store.clock.now();
+        loop {
+            tokio::time::sleep(CLOCK_INTERVAL).await;
+            let now = self.store.clock.now();
+            if now + CLOCK_SKEW >= std::mem::replace(&mut last, now) {
+                continue;
+            }
+            let runs: Vec<RunId> = self.locks().keys().cloned().collect();
+            for run in runs {
+                if let Err(error) = self.advancer.advance(&run, Vec::new()).await {
+                    self.report(Some(run), error);
+                }
             }
         }
     }
