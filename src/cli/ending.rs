@@ -108,7 +108,7 @@ pub async fn report(slackwater: &Slackwater, summary: &Summary, tally: &Tally) -
 }
 
 /// A sentence for each `isolate` fan-out whose items changed files.
-pub fn left_files(summary: &Summary) -> impl Iterator<Item = String> {
+fn left_files(summary: &Summary) -> impl Iterator<Item = String> {
     summary.left_files.iter().take(MOST_LISTED).map(|(node, items)| {
         let items = count(*items as usize, "item");
         let node = printable(node);
@@ -145,7 +145,11 @@ pub fn waiting_for(summary: &Summary) -> Vec<String> {
     });
     let signals = summary.signals.iter().map(|name| format!("slackwater signal {run} {} [JSON]", shell_word(name)));
     let unpause = (summary.status == RunStatus::Paused).then(|| format!("slackwater unpause {run}"));
-    unpause.into_iter().chain(answers).chain(signals).collect()
+    let worker = (!summary.awaits_worker.is_empty()).then(|| {
+        let scopes = printable(&summary.awaits_worker.join(", "));
+        format!("slackwater resume {run}    # it waits for a worker with room for scope {scopes}")
+    });
+    unpause.into_iter().chain(answers).chain(signals).chain(worker).collect()
 }
 
 /// Of the step's last attempt.

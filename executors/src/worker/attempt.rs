@@ -62,19 +62,13 @@ async fn prepare_and_run(
     told: watch::Receiver<Stop>,
     services: &Arc<Services>,
 ) -> Result<Outcome, StepError> {
-    // Weak, since a sandbox may keep its request, and the services lead back to the sandbox.
-    let printer = Arc::downgrade(services);
-    let progress = Arc::new(move |line: &str| {
-        if let Some(printer) = printer.upgrade() {
-            printer.log.print(&printer.site, Stream::Stderr, format!("{line}\n").as_bytes());
-        }
-    });
     let unknown = || StepError::failed("unknown_kind", format!("the worker has no step kind `{}`", assignment.kind));
     let kind = site.shift.settings.kinds.get(&assignment.kind).ok_or_else(unknown)?;
     let mut stopped = told.clone();
+    // The hold has opened the sandbox already, if the kind needs one, so there is no progress to tell of.
     let sandbox = tokio::select! {
         biased;
-        opened = site.sandbox_for(kind.as_ref(), progress) => {
+        opened = site.sandbox_for(kind.as_ref(), Arc::new(|_| {})) => {
             opened.map_err(|cause| StepError::failed("scope_unavailable", cause))?
         }
         Ok(()) = stopped.changed() => return Ok(Outcome::of(Status::Cancelled)),

@@ -31,8 +31,6 @@ pub(super) struct Chain<S> {
     layers: Vec<Layer>,
     /// The size of all that is known.
     bytes: u64,
-    /// Whether the latest walk came upon something that the tree does not have.
-    left_out: AtomicBool,
 }
 
 pub(super) struct Known<S> {
@@ -67,30 +65,17 @@ impl<S> Chain<S> {
         let known = |(path, entry)| (path, Known { entry, stamp: None, seen: AtomicBool::new(false) });
         let bytes = tree.bytes();
         let known = tree.entries.into_iter().map(known).collect();
-        Self { known, finder: None, exclude, layers: tree.layers, bytes, left_out: AtomicBool::new(false) }
+        Self { known, finder: None, exclude, layers: tree.layers, bytes }
     }
 
     /// Until it is visited, each path now counts as removed.
     pub fn start_walk(&self) {
         self.known.values().for_each(|known| known.seen.store(false, Relaxed));
-        self.left_out.store(false, Relaxed);
-    }
-
-    pub fn leave_out(&self) {
-        self.left_out.store(true, Relaxed);
-    }
-
-    /// Whether a restore of the last checkpoint would give all that the folder had then.
-    pub fn is_whole(&self) -> bool {
-        !self.left_out.load(Relaxed)
     }
 
     pub fn visit(&self, path: &[u8], is_dir: bool, is_unchanged: impl FnOnce(&Known<S>) -> bool) -> Visit {
         let known = self.known.get(path);
         let excluded = self.exclude.matched(as_path(path), is_dir).is_ignore();
-        if excluded {
-            self.leave_out();
-        }
         if excluded && known.is_none_or(|known| is_folder(Some(&known.entry)) != is_dir) {
             return Visit::Prune;
         }
@@ -109,9 +94,6 @@ impl<S> Chain<S> {
     pub fn note(&self, path: &Bytes, entry: Option<Entry>, writer: &mut LayerWriter) -> Result<bool> {
         let entry = entry.filter(|_| self.has_folder_for(path, writer.changes()));
         let is_there = entry.is_some();
-        if !is_there {
-            self.leave_out();
-        }
         let entry = entry.map(|entry| screen::mark(entry, self.entry(path), writer)).transpose()?;
         if entry.as_ref() != self.entry(path) {
             writer.set(path.clone(), entry)?;

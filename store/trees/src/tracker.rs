@@ -72,11 +72,6 @@ impl Tracker {
     pub async fn screen(&self, finder: Option<SecretFinder>) {
         self.state.lock().await.chain.finder = finder;
     }
-
-    /// Whether the last checkpoint left nothing out, such as an excluded file or a socket.
-    pub fn is_whole(&self) -> bool {
-        self.state.try_lock().is_ok_and(|state| state.chain.is_whole())
-    }
 }
 
 struct State {

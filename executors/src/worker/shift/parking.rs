@@ -2,7 +2,7 @@
 //!
 //! It is only a cache: the run does not know of it, and the next hold checks it before it uses it.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use slackwater_engine::{Opening, RunId, ScopeId, graph::Checkpoints};
 use tokio_util::sync::CancellationToken;
@@ -34,6 +34,9 @@ impl Site {
         if self.sandbox.is_retained(shift.settings.retention) || !shift.add_parked(self.claim.ticket, parked) {
             return false;
         }
+        // A hold that takes the sandbox meanwhile waits for this one to end.
+        let workspace = sandbox.workspace().into();
+        let _ = tokio::task::spawn_blocking(move || remove_special_files(workspace)).await;
         self.slot.vacate();
         tokio::select! {
             biased;
@@ -48,6 +51,20 @@ impl Site {
             sandbox.close().await;
         }
         true
+    }
+}
+
+/// A restore would not bring back sockets and FIFOs, and a stale socket keeps a server from starting again.
+fn remove_special_files(workspace: PathBuf) {
+    let mut folders = Vec::from_iter(workspace.symlink_metadata().is_ok_and(|stat| stat.is_dir()).then_some(workspace));
+    while let Some(folder) = folders.pop() {
+        for item in fs::read_dir(folder).into_iter().flatten().flatten() {
+            match item.file_type() {
+                Ok(kind) if kind.is_dir() => folders.push(item.path()),
+                Ok(kind) if !kind.is_file() && !kind.is_symlink() => drop(fs::remove_file(item.path())),
+                _ => {}
+            }
+        }
     }
 }
 

@@ -42,8 +42,6 @@ pub(super) fn pattern_of(path: &[u8]) -> Option<Bytes> {
 pub(super) struct Listing {
     /// Files, folders and links.
     pub paths: BTreeMap<Bytes, Listed>,
-    /// It also has sockets, FIFOs or devices.
-    pub has_others: bool,
     /// Why it may lack something that is there.
     pub failure: Option<String>,
 }
@@ -77,14 +75,11 @@ impl Listing {
         let mut text = Vec::new();
         reply.output.read_to_end(&mut text).map_err(super::archive::spool_failed)?;
         let (mut rest, mut now, mut paths) = (text.as_slice(), None, BTreeMap::new());
-        let mut has_others = false;
         while let Some(end) = rest.windows(RECORD_END.len()).position(|window| window == RECORD_END) {
             let (name, listed) = parse(&rest[..end], &mut now).ok_or_else(garbled)?;
             rest = &rest[end + RECORD_END.len()..];
             let path = name.strip_prefix(b"./").filter(|path| tree::is_plain(path));
-            let is_storable = matches!(listed.mode & TYPE_BITS, FOLDER | FILE | LINK);
-            has_others |= !is_storable;
-            if let Some(path) = path.filter(|_| is_storable) {
+            if let Some(path) = path.filter(|_| matches!(listed.mode & TYPE_BITS, FOLDER | FILE | LINK)) {
                 paths.insert(Bytes::copy_from_slice(path), listed);
             }
         }
@@ -93,7 +88,7 @@ impl Listing {
         }
         let has_gone = |line: &str| line.ends_with("No such file or directory") || line.ends_with("Not a directory");
         let is_whole = reply.succeeded || !reply.errors.is_empty() && reply.errors.lines().all(has_gone);
-        Ok(Self { paths, has_others, failure: (!is_whole).then_some(reply.errors) })
+        Ok(Self { paths, failure: (!is_whole).then_some(reply.errors) })
     }
 }
 

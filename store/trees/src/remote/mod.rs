@@ -92,11 +92,6 @@ impl RemoteTracker {
     pub async fn screen(&self, finder: Option<SecretFinder>) {
         self.state.lock().await.chain.finder = finder;
     }
-
-    /// As [`super::Tracker::is_whole`].
-    pub fn is_whole(&self) -> bool {
-        self.state.try_lock().is_ok_and(|state| state.chain.is_whole())
-    }
 }
 
 struct State {
@@ -144,9 +139,6 @@ impl State {
             let listing = self.list(transfer)?;
             // Even after a failure, whose cause may be a folder that this finds to be excluded.
             let suspects = self.walk(listing.paths);
-            if listing.has_others {
-                self.chain.leave_out();
-            }
             match listing.failure {
                 Some(said) => failure = said,
                 None => return Ok(suspects),

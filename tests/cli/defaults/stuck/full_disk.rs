@@ -31,7 +31,7 @@ fn a_step_that_fills_the_disk_fails_once_and_later_steps_have_room() {
         let workflow = format!(
             "
 nodes:
-  first: {{ run: touch kept, next: [fill, beside] }}
+  first: {{ run: touch kept, parallel: [fill, beside] }}
   fill: {{ run: 'echo fill >> SCRATCH/starts; sleep 1; {fill}', next: after }}
   beside: {{ run: 'echo beside >> SCRATCH/starts; sleep 600', next: after }}
   after: {{ if: always(), run: 'echo $(ls big kept) >> SCRATCH/starts' }}

@@ -46,9 +46,9 @@ nodes:
 }
 
 #[test]
-fn a_short_wait_keeps_the_workspace_only_if_its_checkpoint_has_all_of_it() {
+fn a_short_wait_keeps_the_workspace_and_nothing_that_a_restore_would_lack() {
     let look = "stat -c %i.%z file >> SCRATCH/stamps";
-    for (more, exclude, is_kept) in [("true", "", true), ("touch excluded", "excluded", false)] {
+    for (more, exclude, is_kept) in [("mkfifo excluded", "", true), ("touch excluded", "excluded", false)] {
         let desk = Desk::embedded();
         let workflow = format!(
             "
@@ -56,7 +56,7 @@ scopes: {{ main: {{ checkpoints: {{ exclude: [{exclude}] }} }} }}
 nodes:
   a: {{ run: 'touch file; {more}; {look}', next: nap }}
   nap: {{ wait: 500ms, next: b }}
-  b: {{ run: '{look}; test $(ls) = file', next: last }}
+  b: {{ run: '{look}; test ! -e excluded', next: last }}
   last: {{ wait: 100ms }}
 "
         );
@@ -74,7 +74,6 @@ fn a_run_says_that_its_items_files_were_left_behind() {
     for desk in Desk::both() {
         desk.write("w.yml", &fan("test ${{ item }} = 0 || touch out"));
         desk.ok("run w.yml --id ID").says("The files that 2 items of make changed were left behind");
-        desk.ok("status ID").says("left behind");
         assert_eq!(desk.inspect("ID")["left_files"], json!({ "make": 2 }));
         desk.write("w.yml", &fan("cat w.yml > /dev/null")).ok("run w.yml").never_says("left behind");
     }
