@@ -15,7 +15,7 @@ const LAUNCHERS: [&str; 4] = ["docker", "podman", "kubectl", "chroot"];
 const INTEGER_VARIABLES: [&str; 6] = ["OPTIND", "RANDOM", "SRANDOM", "SECONDS", "HISTCMD", "BASHPID"];
 pub(crate) const CODE_VARIABLES: [&str; 3] = ["PS4", "BASH_ENV", "PROMPT_COMMAND"];
 /// Commands that run another: the name, its options that take an argument, and its operands before the other's name.
-const WRAPPERS: [(&str, &str, usize); 18] = [
+const WRAPPERS: [(&str, &str, usize); 19] = [
     ("builtin", "", 0),
     ("busybox", "", 0),
     ("command", "", 0),
@@ -34,6 +34,7 @@ const WRAPPERS: [(&str, &str, usize); 18] = [
     ("time", "fo", 0),
     ("timeout", "ks", 1),
     ("xargs", "adEILnPs", 0),
+    ("xvfb-run", "efnps", 0),
 ];
 
 fn program(word: &Word) -> &str {
@@ -95,7 +96,27 @@ impl Scanner {
         self.refuse_words([name], Hazard::CommandName);
         self.run_files.extend(name.file().filter(|_| name.text.contains('/')).map(|file| (file, Hazard::ShellScript)));
         match program(name) {
-            shell if SHELLS.contains(&shell) => self.check_shell(arguments, true),
+            shell if SHELLS.contains(&shell) => {
+                // `xargs` puts its input in the place of `{}`, or of a script that is missing.
+                let takes_items = words.iter().any(|word| word.is("xargs"))
+                    && Arguments::split(arguments, "oO")
+                        .operands
+                        .first()
+                        .is_none_or(|script| script.text.contains("{}"));
+                self.check_shell(arguments, true).or(takes_items.then_some(Hazard::ShellInput))
+            }
+            "git" => {
+                let runs = |pair: &[Word]| pair[0].text == "submodule" && pair[1].text == "foreach";
+                let command = arguments.windows(2).position(runs).map_or(&[][..], |at| &arguments[at + 2..]);
+                self.refuse_joined(
+                    command.iter().skip_while(|word| word.text.starts_with('-')),
+                    Hazard::Interpreted("git"),
+                );
+                let is_rebase = arguments.iter().any(|word| word.text == "rebase");
+                let executed = arguments.windows(2).filter(|pair| is_rebase && is_listed(&pair[0].text, "-x --exec"));
+                self.refuse_words(executed.map(|pair| &pair[1]), Hazard::Interpreted("git"));
+                self.check_launched("git", arguments)
+            }
             "ssh" => self.check_ssh(arguments),
             "source" | "." => {
                 self.refuse_words(arguments.first(), Hazard::CommandName);
@@ -115,6 +136,8 @@ impl Scanner {
     fn check_launched(&mut self, launcher: &str, words: &[Word]) -> Option<Hazard> {
         let is_launcher = LAUNCHERS.contains(&launcher);
         let before = |at: usize| at.checked_sub(1).map_or("", |previous| &words[previous].text);
+        let executed = words.windows(2).filter(|pair| launcher == "find" && is_listed(&pair[0].text, "-exec -execdir"));
+        self.refuse_words(executed.map(|pair| &pair[1]), Hazard::CommandName);
         let is_interpreter = |at: usize| {
             Interpreter::named(program(&words[at])).is_some()
                 && !is_listed(before(at), "--name --hostname --network --user -u -c -n")
@@ -176,12 +199,12 @@ impl Scanner {
         let may_be_option = !arguments.closed && script.is_some_and(|word| word.text.starts_with(VALUE));
         if arguments.has('c') || (is_certain && may_be_option) {
             self.refuse_words(script, Hazard::ShellScript);
-        } else if let [_, flag, script, ..] = words
-            && flag.text == "-c"
-            && !words[0].text.contains(['.', '/'])
+        } else if let Some(at) =
+            arguments.operands.iter().take(2).position(|word| is_listed(&word.text, "-c --command"))
+            && !arguments.operands[0].text.contains(['.', '/'])
         {
             // As in `su user -c …`.
-            self.refuse_words([script], Hazard::ShellScript);
+            self.refuse_words(arguments.operands.get(at + 1), Hazard::ShellScript);
         }
         if !is_certain || arguments.has('c') {
             return None;
@@ -194,6 +217,9 @@ impl Scanner {
     /// `ssh` joins its command into one text for the remote shell.
     fn check_ssh(&mut self, words: &[Word]) -> Option<Hazard> {
         const WITH_ARGUMENT: &str = "BbcDEeFIiJLlmOoPpQRSWw";
+        let is_local_command =
+            |word: &&Word| ["ProxyCommand", "LocalCommand"].iter().any(|key| word.text.contains(key));
+        self.refuse_words(words.iter().filter(is_local_command), Hazard::Evaluated("ssh"));
         let after_host = Arguments::split(words, WITH_ARGUMENT).operands.get(1..).unwrap_or_default();
         let command = Arguments::split(after_host, WITH_ARGUMENT).operands;
         self.refuse_joined(command, Hazard::Evaluated("ssh"));

@@ -15,13 +15,16 @@ struct Command {
     /// From its name on.
     words: Vec<Word>,
     redirections: Redirections,
+    /// It follows a `|`.
+    is_piped: bool,
 }
 
-/// What has been written into a pipeline so far starts at this value, and at this here-document.
+/// What has been written into a pipeline so far starts at this value, this here-document and this reader.
 #[derive(Clone, Copy)]
 struct Upstream {
     value: usize,
     here_document: usize,
+    reader: usize,
 }
 
 /// A list of commands, as far as it has been read.
@@ -66,6 +69,7 @@ impl Scanner {
             } else if self.eat("(") {
                 self.nested(|scanner| scanner.commands(true));
             } else if !self.sees("||") && (self.eat("|&") || self.eat("|")) {
+                command.is_piped = true;
                 self.blank_lines();
             } else if self.unit(0).is_none() || (in_parentheses && self.sees(")")) {
                 return self.eat(")");
@@ -77,7 +81,7 @@ impl Scanner {
     }
 
     fn upstream(&self) -> Upstream {
-        Upstream { value: self.passed(), here_document: self.here_documents.len() }
+        Upstream { value: self.passed(), here_document: self.here_documents.len(), reader: self.readers.len() }
     }
 
     fn separator(&mut self, list: &mut List) {
@@ -138,9 +142,19 @@ impl Scanner {
                 here_document.files.extend(files.iter().cloned());
             }
         }
-        let Some(hazard) = self.check_command(&command.words) else { return };
-        self.refuse(upstream.value..first.max(upstream.value), hazard);
+        if let Some(hazard) = self.output_hazard.take() {
+            self.refuse_since(upstream.value, hazard);
+        }
+        // With no words, these are the redirections of a compound command, as in `{ sh; } <<< …`.
+        let has_input = !inputs.is_empty() || self.here_documents.len() > upstream.here_document;
+        let inner = self.readers.get(upstream.reader).copied().filter(|_| command.words.is_empty() && has_input);
+        let Some(hazard) = self.check_command(&command.words).or(inner) else { return };
+        if inner.is_none() {
+            self.refuse(upstream.value..first.max(upstream.value), hazard);
+        }
+        self.readers.extend((!command.is_piped && !has_input).then_some(hazard));
         self.refuse_words(&inputs, hazard);
+        self.run_files.extend(inputs.iter().filter_map(Word::file).map(|file| (file, hazard)));
         for here_document in self.here_documents.iter_mut().skip(upstream.here_document) {
             here_document.hazard = Some(hazard);
         }

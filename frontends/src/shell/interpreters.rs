@@ -185,6 +185,15 @@ static INTERPRETERS: &[Interpreter] = &[
         ..DATABASE
     },
     Interpreter { names: "script runuser sg", code: "-c --command", data: "-u -g", ..SHELL_CALLER },
+    Interpreter {
+        names: "parallel",
+        data: "-j -n -N -a -I --jobs",
+        operands: Operands::Code,
+        options_end: OptionsEnd::AtOperand,
+        ..SHELL_CALLER
+    },
+    Interpreter { names: "ed ex dc", code: "-e -c", ..DATABASE },
+    Interpreter { names: "vim nvim gdb", code: "-c --cmd -ex", runs_input: false, ..DATABASE },
     Interpreter { names: "nix-shell", code: "--run --command", ..SHELL_CALLER },
     Interpreter { names: "at batch crontab", program: "-f", runs_input: true, ..SHELL_CALLER },
     Interpreter {

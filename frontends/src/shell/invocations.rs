@@ -70,6 +70,10 @@ impl Scanner {
                     self.refuse_words(option.contains(VALUE).then_some(word), hazard);
                     continue;
                 }
+                // As in the `sed -i ''` of BSD.
+                if word.text.is_empty() && interpreter.operands == Operands::Code {
+                    continue;
+                }
                 if certainty == Certainty::Certain {
                     self.forbid_option(word);
                 }

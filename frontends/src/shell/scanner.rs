@@ -74,6 +74,10 @@ pub(super) struct Scanner {
     /// The files that the script runs, and the values that it writes into files.
     pub run_files: BTreeMap<String, Hazard>,
     pub written_files: Vec<(String, Values)>,
+    /// For each command so far that runs the standard input which it inherits, the hazard of that.
+    pub readers: Vec<Hazard>,
+    /// Set if the command that is being read writes into such a one, as with `> >(sh)`.
+    pub output_hazard: Option<Hazard>,
 }
 
 impl Scanner {

@@ -10,6 +10,9 @@ use super::{
 /// Stand in [`Word::text`] for a value, and for anything else that is only known when the script runs.
 pub(super) const VALUE: char = '\0';
 pub(super) const EXPANSION: char = '\u{1}';
+/// Variables that by custom name an interpreter, each with the end of the path that it stands for.
+const PROGRAM_VARIABLES: [(&str, &str); 5] =
+    [("SHELL", "/sh"), ("BASH", "/sh"), ("PYTHON", "/python"), ("NODE", "/node"), ("PERL", "/perl")];
 
 #[derive(Debug, Default)]
 pub(super) struct Word {
@@ -85,8 +88,12 @@ impl Scanner {
             }
         }
         loop {
+            let is_output = self.sees(">(");
             if self.eat("<(") || self.eat(">(") {
+                let readers = self.readers.len();
+                let earlier = self.output_hazard.take();
                 self.substitution();
+                self.output_hazard = earlier.or(self.readers.get(readers).copied().filter(|_| is_output));
                 word.text.push(EXPANSION);
             } else if self.in_word() {
                 self.bare_part(&mut word);
@@ -130,10 +137,10 @@ impl Scanner {
         }
         if self.eat("$") {
             let ends_at = |length| !matches!(self.unit(length), Some(Unit::Char(c)) if is_name_character(c));
-            let is_shell =
-                ["SHELL", "BASH", "{SHELL", "{BASH"].iter().any(|name| self.sees(name) && ends_at(name.len()));
+            let is_named = |name: &str| self.sees(name) && ends_at(name.len());
+            let known = PROGRAM_VARIABLES.iter().find(|(name, _)| is_named(name) || is_named(&format!("{{{name}")));
             self.dollar(quoting);
-            word.text.extend([EXPANSION].into_iter().chain(if is_shell { "/sh" } else { "" }.chars()));
+            word.text.extend([EXPANSION].into_iter().chain(known.map_or("", |(_, program)| program).chars()));
         } else if self.eat("`") {
             self.backticks(quoting);
             word.text.push(EXPANSION);

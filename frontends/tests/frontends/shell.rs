@@ -109,10 +109,15 @@ fn a_value_in_the_code_of_another_interpreter_is_refused() {
         ("script", &["script -qec 'echo §' /dev/null"]),
         ("watch", &["watch -n 1 echo §"]),
         ("env", &["env -S 'echo §'"]),
+        ("git", &["git submodule foreach 'echo §'", "git rebase -x 'echo §' main"]),
+        ("python", &["( python3 ) <<< §", "\"$PYTHON\" -c §", "echo § > >(python3)", "xvfb-run python3 <<< §"]),
+        ("sed", &["sed -i '' s/a/§/ f"]),
     ] {
         refused(Hazard::Interpreted(name), scripts);
     }
-    refused(Hazard::CommandName, &["python3 §", "python3 -m §", "flock lock §"]);
+    refused(Hazard::CommandName, &["python3 §", "python3 -m §", "flock lock §", "find . -exec § {} +"]);
+    refused(Hazard::ShellScript, &["su - me -c §", "su me --command §"]);
+    refused(Hazard::ShellInput, &["{ sh; } <<EOF\n§\nEOF", "echo § | xargs -I{} sh -c 'echo {}'", "echo § >a; sh <a"]);
     refused(Hazard::ShellScript, &["echo a=§ > .env; . ./.env", "tee x <<'EOF' && ./x\n§\nEOF", "bash <(echo §)"]);
 }
 
@@ -123,6 +128,7 @@ fn another_interpreter_takes_a_value_as_data() {
         "V=§ node -e 'f()' -- §; echo § | node x.js -e §; awk -v a=§ -F§ 1 §; echo § | sed -e p §; flock § grep -c § f",
         "jq --arg a § . §; psql -v a=§ § -f x.sql; mysql -p§ -h § -e 'select 1'; echo § > data; python3 x.py data",
         "docker run --name mysql -e A=§ mysql; kubectl get node §; apt-get install sed §; echo python -c §",
+        "{ node -v; echo §; } > log; while read a; do curl x | sh; done <<< §; echo § | xargs sh -c 'echo \"$1\"' sh",
     ] {
         assert_eq!(script(text).err(), None, "{text}");
     }
