@@ -37,6 +37,8 @@ pub(crate) struct Given<'a> {
     texts: Vec<&'a str>,
     /// The author's parts of its script and inputs.
     code: Vec<&'a str>,
+    /// Some of the texts were meant for this process, and are not merely among its job's variables.
+    is_addressed: bool,
     github: &'a Value,
 }
 
@@ -45,16 +47,23 @@ fn is_word(text: &str) -> bool {
 }
 
 impl<'a> Given<'a> {
-    /// `sources` are the process's script or inputs. They and `env` have their marks.
-    pub fn new(sources: &'a [String], env: &'a Variables, github: &'a Value) -> Self {
+    /// `sources` are the process's script or inputs, `env` is all of its variables, and `own_env` those that its step
+    /// sets. All have their marks.
+    pub fn new(sources: &'a [String], env: &'a Variables, own_env: &Variables, github: &'a Value) -> Self {
         let parts = sources.iter().flat_map(|source| marks::parts(source));
         let code: Vec<&str> = parts.filter(|(_, is_marked)| !is_marked).map(|(code, _)| code).collect();
-        let passed = sources.iter().map(String::as_str).chain(env.values().filter_map(Value::as_str));
-        let mut texts: Vec<&str> = passed.flat_map(marks::marked_parts).collect();
-        for (_, field) in READERS.iter().filter(|(reader, _)| code.iter().any(|code| code.contains(reader))) {
+        let is_named = |name: &str| code.iter().any(|code| code.contains(name));
+        let mut texts: Vec<&str> = sources.iter().flat_map(|source| marks::marked_parts(source)).collect();
+        for (_, field) in READERS.iter().filter(|(reader, _)| is_named(reader)) {
             texts.extend(marks::texts(&github[field]).into_iter().filter(|text| !text.is_empty()));
         }
-        Self { texts, code, github }
+        let mut is_addressed = !texts.is_empty();
+        for (name, value) in env {
+            let value = value.as_str().unwrap_or_default();
+            is_addressed |= value.contains(marks::MARK) && (own_env.contains_key(name) || is_named(name));
+            texts.extend(marks::marked_parts(value));
+        }
+        Self { texts, code, is_addressed, github }
     }
 
     /// Marks outsiders' text in the outputs and variables that the process has set. If it fails, none is set.
@@ -82,10 +91,14 @@ impl<'a> Given<'a> {
             let message = format!("a line of an outsider's text would set `{name}`; {hint}");
             return Err(StepError::failed(UNSAFE_VALUE, message));
         }
-        // A step that was given only single words has itself chosen where the words of its output end.
-        if is_copy || !self.texts.iter().all(|text| is_word(text)) || !value.split(' ').all(is_word) {
+        if is_copy || !self.texts.iter().all(|text| is_word(text)) {
             return Ok(marks::marked(&value));
         }
+        // Single words hold no special character, so one is the author's, unless the step has decoded a word.
+        if !value.split(' ').all(is_word) {
+            return Ok(if self.is_addressed { marks::marked(&value) } else { value });
+        }
+        // The step itself has chosen where these words end.
         let word = |word: &str| if self.resembles(word) { marks::marked(word) } else { word.to_owned() };
         Ok(value.split(' ').map(word).collect::<Vec<_>>().join(" "))
     }

@@ -77,7 +77,7 @@ impl Runner<'_> {
         };
         let exit = self.follow(process, &mut commands).await;
         let read = self.read_files(&files, &mut commands.requests).await;
-        let given = Given::new(&launch.sources, &variables, &self.job.contexts["github"]);
+        let given = Given::new(&launch.sources, &variables, &level.env, &self.job.contexts["github"]);
         let read = read.and(given.mark(&mut commands.requests));
         let fault = self.grant(commands.requests, level, outputs).await;
         if let Some(failure) = script::failure_of(exit?) {

@@ -82,6 +82,7 @@ steps:
 fn a_plain_ref_and_what_steps_compute_work_as_on_github() {
     let desk = Desk::embedded();
     let job = r#"
+env: {TAG: '${{ github.ref_name }}'}
 steps:
   - {id: own, run: 'echo "both=$(echo true) && $(echo printf)" >> $GITHUB_OUTPUT'}
   - {id: tag, run: 'echo "args=-t app:${GITHUB_REF#refs/tags/} -t $(echo latest)" >> $GITHUB_OUTPUT'}
@@ -90,6 +91,18 @@ steps:
   - run: NOTE "$(python3 -c "print('${{ github.ref_name }}', ${{ github.event.issue.number }} + 1)")""#;
     run(&desk, "Hello", job).exits(0);
     assert_eq!(desk.lines("trace"), ["[-t][app:v1.2][-t][latest]", "v1.2", "refs/tags/v1.2", "v1.2 8"]);
+}
+
+#[test]
+fn what_a_step_decodes_from_a_plain_word_is_data() {
+    let desk = Desk::embedded();
+    let job = r#"
+env: {TITLE: '${{ github.event.issue.title }}'}
+steps:
+  - {id: a, run: 'echo "t=$(echo $TITLE | base64 -d)" >> $GITHUB_OUTPUT'}
+  - run: NOTE "${{ steps.a.outputs.t }}""#;
+    run(&desk, "JChlY2hvIHJhbik=", job).exits(0);
+    assert_eq!(desk.lines("trace"), ["$(echo ran)"]);
 }
 
 #[test]
