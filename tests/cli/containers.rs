@@ -114,9 +114,10 @@ fn retention_keeps_the_workspaces_that_it_names() {
         [("", "false", 0), ("on-failure", "true", 0), ("On-Failure", "false", 1), ("always", "true", 1)]
     {
         let desk = Desk::embedded();
-        desk.write("w.yml", &format!("nodes: {{ one: {{ run: 'pwd > SCRATCH/place; touch made; {script}' }} }}"));
-        Ran::of(desk.command("run w.yml").env("SLACKWATER_RETAIN", setting)).exits(i32::from(script == "false"));
-        let made = std::path::Path::new(&desk.lines("place")[0]).join("made");
+        desk.write("w.yml", &format!("nodes: {{ one: {{ run: 'touch made; {script}' }} }}"));
+        Ran::of(desk.command("run w.yml --id run").env("SLACKWATER_RETAIN", setting))
+            .exits(i32::from(script == "false"));
+        let made = desk.home().join("workspaces/run-1/workspace/made");
         assert_eq!(u8::from(made.exists()), kept, "{setting} {script}");
         desk.ok("prune --older-than 0s");
         assert!(!made.exists());
