@@ -153,6 +153,7 @@ impl Run {
             answers: self.answers.clone(),
             resumption: job.resumption.clone(),
             cost_left: self.start.max_cost.map(|limit| limit.saturating_sub(self.usage.cost_micros)),
+            untrusted: self.start.custody.untrusted,
         };
         self.enter(id, Phase::Running(job));
         if attempt > 0 {

@@ -154,6 +154,9 @@ pub struct Start {
 pub struct Custody {
     /// The run's steps are kept from the store and from other runs.
     pub confined: bool,
+    /// The run is about a stranger's code. It gets no secrets, never the host, and nothing through the worker's logins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrusted: bool,
     /// A fingerprint of each of the run's secrets that the process had from its own environment.
     pub secret_variables: BTreeMap<String, String>,
 }

@@ -46,6 +46,12 @@ pub struct Opening {
     pub custody: Option<Custody>,
 }
 
+impl Opening {
+    pub fn is_untrusted(&self) -> bool {
+        self.custody.as_ref().is_some_and(|custody| custody.untrusted)
+    }
+}
+
 /// One attempt of a step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
@@ -69,6 +75,9 @@ pub struct Assignment {
     /// What the run may still spend, in millionths of a dollar, if it has a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost_left: Option<u64>,
+    /// As in the run's [`Custody`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
 }
 
 /// The config of a node's route reviewer, which runs as attempt 0.

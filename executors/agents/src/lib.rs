@@ -67,6 +67,10 @@ struct Kind {
 #[async_trait]
 impl StepKind for Kind {
     async fn run(&self, step: &Step) -> Result<Outcome, StepError> {
+        // Hooks may be only scripts. One that asks a model is refused as it reads the model's settings.
+        if self.job != Job::Hooks {
+            step.require_trust("call a model")?;
+        }
         let session = Session::new(&self.agents, step)?;
         match self.job {
             Job::Check => preflight::run(&session).await,

@@ -51,6 +51,7 @@ impl<'a> Session<'a> {
     }
 
     pub async fn setting(&self, name: &str) -> Result<Option<SecretString>, StepError> {
+        self.step.require_trust("call a model")?;
         if let Some(value) = self.variable(name) {
             return Ok(Some(value));
         }

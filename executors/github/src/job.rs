@@ -92,6 +92,7 @@ impl Job {
     pub async fn new(kind: &GithubStep, step: &Step, set_up: SetUp) -> Result<Self> {
         let SetUp { mut plan, mut contexts, origin, calls, timeout_minutes, ports, has_container, revision, .. } =
             set_up;
+        plan.untrusted |= step.assignment.untrusted;
         plan.fetch = revision.or(plan.fetch);
         let machine = Machine::probe(step, &kind.tool_cache).await?;
         let token = token(step, if plan.untrusted { Access::None } else { plan.access }).await?;

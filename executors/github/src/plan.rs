@@ -84,7 +84,7 @@ pub(crate) struct JobPlan {
     pub directory: Formula,
     pub outputs: Formula,
     pub steps: Vec<StepPlan>,
-    /// Only in the graphs of runs that began before a run's start said so.
+    /// A run that began before its [`Custody`](slackwater_engine::Custody) could say so has it only here.
     #[serde(default)]
     pub untrusted: bool,
     #[serde(default)]

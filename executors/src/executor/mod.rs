@@ -96,11 +96,13 @@ pub struct ScopeRequest {
     /// Those that its services name, where they are set.
     pub secrets: BTreeMap<String, SecretString>,
     pub progress: Progress,
+    /// The sandbox is to be kept from the worker's machine, its network and its logins.
+    pub untrusted: bool,
 }
 
 impl ScopeRequest {
     pub fn new(run: RunId, hold: Hold, spec: ScopeSpec, files: Source, blobs: Arc<dyn Blobs>) -> Self {
-        Self { run, hold, spec, files, blobs, secrets: BTreeMap::new(), progress: Arc::new(|_| {}) }
+        Self { run, hold, spec, files, blobs, secrets: BTreeMap::new(), untrusted: false, progress: Arc::new(|_| {}) }
     }
 }
 

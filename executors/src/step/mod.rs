@@ -75,6 +75,11 @@ impl StepError {
         Self::Failed { class, message: message.into() }
     }
 
+    /// `action` is what was refused, such as `call a model`.
+    pub fn untrusted(action: &str) -> Self {
+        Self::failed("untrusted", format!("the run is about a fork's or Dependabot's code, so it may not {action}"))
+    }
+
     pub fn stopped() -> Self {
         Self::failed(Self::STOPPED, "the step was stopped")
     }
@@ -146,6 +151,11 @@ pub trait HoldServices: Send + Sync {
 }
 
 impl Step {
+    /// Goes before whatever a kind does with the worker's own keys or network.
+    pub fn require_trust(&self, action: &str) -> Result<(), StepError> {
+        if self.assignment.untrusted { Err(StepError::untrusted(action)) } else { Ok(()) }
+    }
+
     pub fn config<T: DeserializeOwned>(&self) -> Result<T, StepError> {
         T::deserialize(&*self.assignment.config).map_err(|error| StepError::failed("bad_config", error.to_string()))
     }

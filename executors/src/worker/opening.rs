@@ -143,12 +143,16 @@ impl Site {
         }
         let pool = shift.settings.describe_pool();
         let name = pool.executor_for(&opening.spec, opening.executor.as_deref());
+        if opening.is_untrusted() && name == "host" {
+            return Err(ExecutorError::Failed(StepError::untrusted("run on the host").to_string()));
+        }
         let missing = || ExecutorError::Failed(format!("the worker has no `{name}` executor"));
         let executor = shift.settings.executors.get(name).ok_or_else(missing)?;
         let (spec, files, blobs) = ((*opening.spec).clone(), opening.files.clone(), shift.store.blobs.clone());
         let mut request =
             ScopeRequest { progress, ..ScopeRequest::new(self.run.clone(), self.claim.hold, spec, files, blobs) };
         request.spec.folder.clone_from(&opening.folder);
+        request.untrusted = opening.is_untrusted();
         let pieces: Vec<_> =
             opening.spec.services.values().flat_map(|service| service.env.values()).flatten().collect();
         for piece in pieces {

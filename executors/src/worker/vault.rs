@@ -32,6 +32,8 @@ struct Known {
     /// Made when it is next needed.
     sealer: Option<Arc<Sealer>>,
     placeholders: Placeholders,
+    /// The run may read nothing from the store but its own sensitive answers.
+    untrusted: bool,
 }
 
 impl Known {
@@ -82,6 +84,10 @@ impl Vault {
 
     /// Reads those that are set, so that they are masked even in a step that only finds one in a file.
     pub async fn learn(&self, shift: &Shift, opening: &Opening) -> Result<(), ExecutorError> {
+        if opening.is_untrusted() {
+            self.known().untrusted = true;
+            return Ok(());
+        }
         if let Some(custody) = opening.custody.as_ref().filter(|_| !opening.secrets.is_empty()) {
             check_variables(shift, &opening.secrets, &custody.secret_variables).await?;
         }
@@ -94,11 +100,17 @@ impl Vault {
             return Ok(Some(value.clone()));
         }
         let Ok(key) = name.parse::<SecretName>() else { return Ok(None) };
+        if self.known().untrusted && !key.is_answer() {
+            return Ok(None);
+        }
         let value = shift.persist(|| shift.store.secrets.get(&key)).await?;
         Ok(value.map(|value| self.known().add(name.to_owned(), value)))
     }
 
     pub async fn secret(&self, shift: &Shift, name: &str) -> Result<SecretString, StepError> {
+        if self.known().untrusted {
+            return Err(StepError::untrusted(&format!("read the secret {name}")));
+        }
         // An answer, like one of the worker's keys, is reached only through a reference.
         let is_secret = name.parse::<SecretName>().is_ok_and(|name| !name.is_answer());
         let value = if is_secret { self.read(shift, name).await? } else { None };

@@ -78,6 +78,7 @@ impl Bench {
             answers: Vec::new(),
             resumption: None,
             cost_left: None,
+            untrusted: false,
         };
         let (sandbox, services) = (self.sandbox.clone(), self.services.clone());
         Step { run: "run-1".parse().unwrap(), assignment, sandbox, stop: self.stop.subscribe(), services }

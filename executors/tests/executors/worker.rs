@@ -111,6 +111,7 @@ fn run_order(config: Value, timeout: Option<u64>) -> Instruction {
         answers: Vec::new(),
         resumption: None,
         cost_left: None,
+        untrusted: false,
     })
 }
 

@@ -76,8 +76,7 @@ impl Lowering<'_> {
                 Some([Some(context), Some(name)]) if context == "secrets" && self.has_all_secrets => {
                     self.templates.secrets.insert(name.to_uppercase());
                     let secret = json!({ "optional_secret": name.to_uppercase() });
-                    let is_withheld =
-                        self.occasion.untrusted || name == "github_token" && self.access_of(job) == Access::None;
+                    let is_withheld = name == "github_token" && self.access_of(job) == Access::None;
                     Some(Expr::literal(Vec::from_iter((!is_withheld).then_some(secret))))
                 }
                 Some([Some(context), Some(name)]) if context == "env" && may_read_env => {

@@ -59,8 +59,19 @@ impl Server {
     }
 
     pub fn start(&mut self, flags: &str) {
+        self.start_with(flags, &[]);
+    }
+
+    /// Starts it anew, with these variables in its environment.
+    pub fn restart_with(&mut self, variables: &[(&str, &str)]) {
+        self.kill();
+        self.start_with("", variables);
+    }
+
+    fn start_with(&mut self, flags: &str, variables: &[(&str, &str)]) {
         let log = self.desk.scratch("serve.log");
         let mut serve = self.desk.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        serve.envs(variables.iter().copied());
         self.process = Some(serve.stderr(File::create(&log).unwrap()).spawn().unwrap());
         eventually(|| fs::read_to_string(&log).unwrap().contains('\n'));
         self.url = self.desk.lines("serve.log")[0].rsplit(' ').next().unwrap().to_owned();

@@ -52,6 +52,7 @@ impl Container {
             self.create_network().await?;
         }
         self.daemon.create(&self.name, self.body(image)).await?;
+        self.join_untrusted_network().await?;
         let sentinel = self.daemon.start_attached(&self.name, &format!("start `sh` in `{}`", image.name)).await?;
         if !self.daemon.settings.user.as_ref().unwrap_or(&image.user).is_empty() {
             // A new volume is root's. If this fails, so does the sentinel's `mkdir`, which says why.
@@ -111,6 +112,8 @@ impl Container {
             memory,
             // The total with swap, so none.
             memory_swap: memory,
+            // With a raw socket, a process could send to the daemon's machine whatever its routes say.
+            cap_drop: self.daemon.settings.untrusted.then(|| vec!["NET_RAW".into()]),
             pids_limit: Some(MOST_PROCESSES),
             ..HostConfig::default()
         }

@@ -48,8 +48,9 @@ impl DockerExecutor {
 #[async_trait]
 impl Executor for DockerExecutor {
     async fn open(&self, scope: ScopeRequest) -> Result<Arc<dyn Sandbox>> {
+        let settings = if scope.untrusted { Arc::new(self.settings.for_untrusted()) } else { self.settings.clone() };
         if let Source::InPlace(folder) = &scope.files
-            && !self.settings.shares(folder)
+            && !settings.shares(folder)
         {
             return Err(ExecutorError::Failed(format!(
                 "a container can work in place only in a mounted folder; add {} to SLACKWATER_DOCKER_MOUNTS",
@@ -57,7 +58,7 @@ impl Executor for DockerExecutor {
             )));
         }
         let resources = grant(scope.spec.resources, self.settings.resources)?;
-        let daemon = Daemon::connect(self.settings.clone()).await?;
+        let daemon = Daemon::connect(settings).await?;
         let resources = daemon.fit(resources).await?;
         daemon.fence(&scope).await?;
         if self.is_sweep_due()
@@ -66,10 +67,13 @@ impl Executor for DockerExecutor {
             tracing::warn!(%error, "dead workers' containers were not removed");
         }
         let image = match &scope.spec.runtime {
-            Runtime::Container { image } if !image.is_empty() => image,
-            _ => &self.settings.image,
+            Runtime::Container { image } if !image.is_empty() => daemon.image(image, &scope.progress).await?,
+            // The operator chose this one, so even an untrusted run pulls it with their login.
+            _ => {
+                let operator = Daemon { settings: self.settings.clone(), ..daemon.clone() };
+                operator.image(&self.settings.image, &scope.progress).await?
+            }
         };
-        let image = daemon.image(image, &scope.progress).await?;
         for service in scope.spec.services.values() {
             daemon.image(&service.image, &scope.progress).await?;
         }

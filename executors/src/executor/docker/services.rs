@@ -5,7 +5,7 @@ use std::time::Duration;
 use bollard::{
     models::{
         ContainerCreateBody, ContainerState, EndpointSettings, HealthConfig, HealthStatusEnum as Health,
-        NetworkCreateRequest, NetworkingConfig,
+        NetworkConnectRequest, NetworkCreateRequest, NetworkingConfig,
     },
     query_parameters::LogsOptions,
 };
@@ -23,13 +23,31 @@ const HEALTH_POLL: Duration = Duration::from_millis(100);
 
 impl Container {
     pub async fn create_network(&self) -> Result<()> {
+        let settings = &self.daemon.settings;
+        let is_closed = settings.untrusted || settings.network.as_deref() == Some("none");
+        // Even an internal network reaches the daemon's machine, unless that has no address on the bridge.
+        let no_gateway = ("com.docker.network.bridge.inhibit_ipv4".to_owned(), "true".to_owned());
         let network = NetworkCreateRequest {
             name: self.name.clone(),
-            internal: Some(self.daemon.settings.network.as_deref() == Some("none")),
+            internal: Some(is_closed),
+            options: is_closed.then(|| [no_gateway].into()),
             labels: Some(self.labels.clone()),
             ..NetworkCreateRequest::default()
         };
         self.daemon.api.create_network(network).await.map(drop).map_err(cannot("create a network"))
+    }
+
+    /// An untrusted hold's own network leads nowhere, so its steps also join the one that the operator has for them.
+    pub async fn join_untrusted_network(&self) -> Result<()> {
+        let settings = &self.daemon.settings;
+        let network = settings.network.as_deref().filter(|name| settings.untrusted && *name != "none");
+        let Some(network) = network.filter(|_| self.has_services) else { return Ok(()) };
+        let request = NetworkConnectRequest { container: self.name.clone(), ..NetworkConnectRequest::default() };
+        self.daemon
+            .api
+            .connect_network(network, request)
+            .await
+            .map_err(cannot(&format!("join the network `{network}`")))
     }
 
     /// Returns when all are ready.

@@ -23,6 +23,10 @@ pub struct DockerSettings {
     pub user: Option<String>,
     /// For scopes without services. With `none`, those with services get a network that leads nowhere else.
     pub network: Option<String>,
+    /// One that the daemon's machine firewalls. Without it, untrusted runs have no network.
+    pub untrusted_network: Option<String>,
+    /// Whether these are the settings [for an untrusted run](Self::for_untrusted).
+    pub untrusted: bool,
     /// The default and the most, for each container.
     pub resources: Resources,
 }
@@ -48,6 +52,7 @@ impl DockerSettings {
         let pull = variables.word("SLACKWATER_DOCKER_PULL", "`missing`, `always` or `never`", &pulls)?;
         let expected = "a list like `/cache,/data:/mnt/data:ro`, of absolute paths";
         let mounts = |text: &str| text.split(',').map(Mount::parse).collect();
+        let own_network = "a network of your own, which the daemon's machine firewalls";
         Ok(Self {
             owner: owner.to_owned(),
             host: variables.text("DOCKER_HOST"),
@@ -58,8 +63,19 @@ impl DockerSettings {
             mounts: variables.read("SLACKWATER_DOCKER_MOUNTS", expected, mounts)?.unwrap_or_default(),
             user: variables.text("SLACKWATER_DOCKER_USER"),
             network: variables.text("SLACKWATER_DOCKER_NETWORK"),
+            untrusted_network: variables.read("SLACKWATER_DOCKER_UNTRUSTED_NETWORK", own_network, |name| {
+                (!matches!(name, "host" | "bridge" | "default") && !name.contains(':')).then(|| name.to_owned())
+            })?,
+            untrusted: false,
             resources: variables.resources("SLACKWATER_DOCKER")?,
         })
+    }
+
+    /// A mount may hold credentials, or a cache that trusted runs read. Docker cannot close a network to link-local
+    /// addresses and to its own machine alone, so there is none unless the operator has made one.
+    pub fn for_untrusted(&self) -> Self {
+        let network = Some(self.untrusted_network.clone().unwrap_or("none".into()));
+        Self { network, auth: None, mounts: Vec::new(), untrusted: true, ..self.clone() }
     }
 
     /// Whether containers see this folder, at this path, and may write to it.

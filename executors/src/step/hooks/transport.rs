@@ -78,6 +78,7 @@ impl Hook {
         verify: bool,
         context: &Value,
     ) -> Result<Answer, StepError> {
+        step.require_trust("call a hook's URL")?;
         let mut filled = script::environment(step, headers).await?;
         filled.retain(|name, _| headers.contains_key(name));
         // A redirect would take the headers' secrets to another address.

@@ -58,7 +58,7 @@ impl Admission {
             return Err(Refusal::Reserved.into());
         }
         if !request.dry_run {
-            self.check_runnable(&graph, request.executor.as_deref().or(graph.executor.as_deref()))?;
+            self.check_runnable(&graph, executor_of(request, &graph))?;
             check_models_first(&mut graph, &self.model_kinds);
         }
         Ok((graph, lowered.diagnostics))
@@ -76,6 +76,14 @@ impl Admission {
             return Err(ApiError::invalid("unsupported.container", message));
         }
         Ok(())
+    }
+}
+
+/// An untrusted run is left neither on the host nor to a worker's default, which may be the host.
+fn executor_of<'a>(request: &'a StartRequest, graph: &'a Graph) -> Option<&'a str> {
+    match request.executor.as_deref().or(graph.executor.as_deref()) {
+        None | Some("host") if request.launch.github.untrusted => Some("docker"),
+        chosen => chosen,
     }
 }
 
@@ -123,9 +131,11 @@ impl Service {
         if let Some(workflow) = registered {
             graph.name = workflow.name.to_string();
         }
+        let executor = executor_of(&request, &graph).map(str::to_owned);
+        let untrusted = request.launch.github.untrusted;
         let source = self.source(request.in_place, request.source).await?;
         let (run, seed) = (request.id.unwrap_or_else(|| self.store.clock.new_run_id()), self.store.clock.random());
-        let StartRequest { dry_run, auto_approve, executor, .. } = request;
+        let StartRequest { dry_run, auto_approve, .. } = request;
         let number = match graph.series.as_ref().filter(|_| !dry_run) {
             // A start that is repeated must not use up a number.
             Some(series) if self.advancer.read(&run, |_| ()).await?.is_none() => Some(self.next_number(series).await?),
@@ -137,10 +147,10 @@ impl Service {
             by: by.to_owned(),
             dry_run,
             auto_approve,
-            executor: executor.or_else(|| graph.executor.clone()),
+            executor,
             version: registered.map(|workflow| workflow.version),
             max_cost: request.max_cost.map(cost_limit).transpose()?,
-            custody: self.custody(&graph, Custody::default()).await?,
+            custody: self.custody(&graph, Custody { untrusted, ..Custody::default() }).await?,
             ..Start::new(run.clone(), seed, graph)
         };
         Ok(Started { diagnostics, ..self.create(&run, seed, Event::Started(Box::new(start))).await? })

@@ -51,9 +51,6 @@ impl Delivery {
         let inputs = inputs.iter().filter_map(|(name, pointer)| Some((name.clone(), found(pointer)?))).collect();
         let mut request = wanted.then_some(StartRequest { inputs, ..workflow })?;
         request.launch.github.untrusted |= github::is_untrusted(&self.payload);
-        if request.launch.github.untrusted && request.executor.as_deref().is_none_or(|name| name == "host") {
-            request.executor = Some("docker".into());
-        }
         match &self.event {
             Some(event) if *signature == Signature::Github => for_github_actions(request, event, &self.payload),
             _ => Some(request),
