@@ -25,11 +25,12 @@ impl Run {
         format!("{seed:016x}-{:016x}", mix([self.identity_of(id), is_review.into()]))
     }
 
-    /// The name and generation of a firing under way, and then of each fan, call or step that it runs inside.
-    pub fn path_of(&self, id: FiringId) -> Vec<(String, u32)> {
+    /// The name, generation and branch of a firing under way, and then of each fan, call or step that it runs inside.
+    pub fn path_of(&self, id: FiringId) -> Vec<(String, u32, Option<usize>)> {
         let first = self.firings.contains_key(&id).then_some(id);
         let firings = std::iter::successors(first, |below| self.frame_of(*below).owner);
-        firings.map(|id| (self.name_of(id), self.firings[&id].generation)).collect()
+        let branch = |id| self.frame_of(id).lineage.branch.map(|(_, index)| index);
+        firings.map(|id| (self.name_of(id), self.firings[&id].generation, branch(id))).collect()
     }
 
     /// The name counts too, since a step that runs again may add another subgraph than it did before.

@@ -19,6 +19,9 @@ pub(crate) struct Ledger {
     keys: BTreeMap<StepName, String>,
 }
 
+/// The name, generation and branch of a step and of all that it runs inside.
+type Path = Vec<(String, u32, Option<usize>)>;
+
 /// What makes two executions tries of one step, worked out from the log and not from the engine's own keys.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct StepName {
@@ -26,7 +29,7 @@ struct StepName {
     origin: RunId,
     node: String,
     /// The simulated graphs give each node its own name, so only the rounds and turns around it remain.
-    path: Vec<(String, u32)>,
+    path: Path,
     is_review: bool,
 }
 
@@ -42,7 +45,7 @@ pub(crate) struct Account {
     timers: BTreeSet<TimerId>,
     origin: Option<RunId>,
     /// Where each step stood when it was ordered.
-    paths: BTreeMap<FiringId, Vec<(String, u32)>>,
+    paths: BTreeMap<FiringId, Path>,
     holds: BTreeMap<FiringId, Hold>,
     tickets: BTreeMap<(WorkerId, u64), Hold>,
     started: BTreeSet<(FiringId, u32, Hold)>,
