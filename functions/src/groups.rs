@@ -45,8 +45,14 @@ pub(crate) async fn leave(store: &Store, name: &str, run: &RunId, seat: Option<F
     change(store, name, run, false, Edit::Leave(seat)).await.map(drop)
 }
 
-/// Gives whether the newcomer went to the line.
-async fn add(store: &Store, group: &mut Group, newcomer: &Member, terms: &Terms) -> Result<bool, StoreError> {
+/// Gives whether the newcomer went to the line. `is_in_line` spares a try after a conflict from writing its rows again.
+async fn add(
+    store: &Store,
+    group: &mut Group,
+    newcomer: &Member,
+    terms: &Terms,
+    is_in_line: bool,
+) -> Result<bool, StoreError> {
     let is_newcomer = |member: &Member| member.is(&newcomer.run, newcomer.seat);
     if group.members.iter().any(is_newcomer) {
         return Ok(false);
@@ -55,7 +61,9 @@ async fn add(store: &Store, group: &mut Group, newcomer: &Member, terms: &Terms)
         store.move_up(&terms.group, group, usize::MAX).await?;
         cancel_rivals(&mut group.members, newcomer, terms);
     } else if group.has_line || group.members.iter().filter(|member| member.is_waiting()).count() >= WAITING_IN_FRONT {
-        store.join_line(&terms.group, group, newcomer).await?;
+        if !is_in_line {
+            store.join_line(&terms.group, group, newcomer).await?;
+        }
         group.has_line = true;
         return Ok(true);
     }
@@ -113,11 +121,12 @@ async fn change(
     cause_is_queued: bool,
     edit: Edit<'_>,
 ) -> Result<Vec<Member>, FunctionError> {
+    let mut changed_line = false;
     for _ in 0..MAX_CONFLICTS {
         let before = store.group(name).await?;
         let mut group = before.clone();
-        let changed_line = match edit {
-            Edit::Join(newcomer, terms) => add(store, &mut group, newcomer, terms).await?,
+        changed_line = match edit {
+            Edit::Join(newcomer, terms) => add(store, &mut group, newcomer, terms, changed_line).await?,
             Edit::Leave(seat) => remove(store, name, &mut group, cause, seat).await?,
         };
         admit(&mut group.members, cause);
