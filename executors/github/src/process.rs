@@ -88,6 +88,10 @@ impl Runner<'_> {
 
     async fn environment(&self, level: &Level, has_path: bool) -> Result<BTreeMap<String, String>> {
         let mut env = script::environment(self.step, &BTreeMap::new()).await?;
+        // The steps of a composite action are one step to the engine, and each needs a key of its own.
+        if let Some(key) = env.get_mut("SLACKWATER_IDEMPOTENCY_KEY").filter(|_| level.in_composite) {
+            *key = format!("{key}-{}", level.key.trim_end_matches('_'));
+        }
         env.extend(["CI", "GITHUB_ACTIONS"].map(|name| (name.to_owned(), "true".to_owned())));
         env.extend(self.env(level).iter().map(|(name, value)| (name.clone(), text(value))));
         for (prefix, context) in [("GITHUB", &self.github(level)), ("RUNNER", &self.job.contexts["runner"])] {

@@ -45,8 +45,10 @@ fn a_stage_of_a_pipeline_keeps_its_key() {
 }
 
 #[test]
-fn each_step_of_a_job_keeps_a_key_of_its_own() {
+fn each_step_of_a_job_and_of_its_composite_actions_keeps_a_key_of_its_own() {
     let desk = Desk::embedded();
+    let inner = format!("    - {{ shell: bash, run: '{NOTE_KEY}' }}\n").repeat(2);
+    desk.write("pay/action.yml", &format!("runs:\n  using: composite\n  steps:\n{inner}"));
     let workflow = format!(
         "on: push
 jobs:
@@ -54,12 +56,13 @@ jobs:
     runs-on: ubuntu-latest
     strategy: {{ fail-fast: false, matrix: {{ n: [1, 2] }} }}
     steps:
-      - run: {NOTE_KEY}
+      - uses: actions/checkout@v4
+      - uses: ./pay
       - run: {NOTE_KEY}; exit 1"
     );
     desk.write(".github/workflows/ci.yml", &workflow).run("run .github/workflows/ci.yml --id ID").exits(1);
     desk.run("retry ID").exits(1);
-    assert_eq!(keys(&desk), (8, 4));
+    assert_eq!(keys(&desk), (12, 6));
 }
 
 #[test]
