@@ -11,7 +11,7 @@ use slackwater_executors::{
     executor::{
         daytona::{DaytonaExecutor, DaytonaSettings},
         docker::{DockerExecutor, DockerSettings},
-        host::HostExecutor,
+        host::{Confinement, HostExecutor},
         settings::{Retention, SettingError, Variables, offered_executors},
     },
     shortage::raise_open_files,
@@ -24,7 +24,12 @@ use slackwater_frontends::{Frontends, Launch, Purpose, Severity};
 ///
 /// The executors read their settings from the environment. `owner` names the store: workers with one owner remove each
 /// other's stale sandboxes, and no others. It raises this process's soft limit on open files.
-pub fn worker_settings(dir: PathBuf, owner: &str, frontends: Frontends) -> Result<Settings, SettingError> {
+pub fn worker_settings(
+    dir: PathBuf,
+    owner: &str,
+    frontends: Frontends,
+    confinement: Confinement,
+) -> Result<Settings, SettingError> {
     let lower_splice = move |text: &str| {
         let launch = Launch { path: "subgraph.yml".into(), purpose: Purpose::Splice, ..Launch::default() };
         let lowered = frontends.lower(&BTreeMap::from([(launch.path.clone(), text.to_owned())]), &launch);
@@ -34,9 +39,10 @@ pub fn worker_settings(dir: PathBuf, owner: &str, frontends: Frontends) -> Resul
     };
     let variables = Variables::of_process();
     let actions = Arc::new(crate::github::step_kind(&dir));
+    let confinement = confinement.sharing(actions.tool_cache.clone());
     let mut settings = Settings::new(
         "host",
-        Arc::new(HostExecutor::from_variables(dir, &variables)?),
+        Arc::new(HostExecutor::from_variables(dir, confinement, &variables)?),
         standard_kinds(Arc::new(lower_splice)),
     );
     Agents::default().register(&mut settings.kinds);

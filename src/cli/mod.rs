@@ -38,6 +38,7 @@ use self::{
 };
 
 pub fn main() -> ExitCode {
+    slackwater::executors::executor::host::conceal_environment();
     let command = Cli::parse().command;
     if may_drive_anothers_run(&command) {
         match foreground::split() {

@@ -90,7 +90,7 @@ async fn prune(
     (workspaces, owner): (PathBuf, &str),
     args: &PruneArgs,
 ) -> Result<Exit, Failure> {
-    let settings = worker_settings(workspaces, owner, Frontends::standard())
+    let settings = worker_settings(workspaces, owner, Frontends::standard(), Default::default())
         .map_err(|error| Failure::refused(error.to_string()))?;
     if let Some(host) = settings.executors.get("host").filter(|_| !args.dry_run)
         && let Err(error) = host.sweep().await

@@ -2,7 +2,7 @@
 
 use std::{env, io, path::PathBuf};
 
-use slackwater::Slackwater;
+use slackwater::{Builder, Slackwater};
 
 use super::{exit::Failure, words::why_unread};
 
@@ -22,9 +22,13 @@ pub fn labels() -> Vec<String> {
     labels.split(',').map(str::trim).filter(|label| !label.is_empty()).map(str::to_owned).collect()
 }
 
+pub fn embedded() -> Result<Builder, Failure> {
+    Ok(Slackwater::embedded(home()?).labels(labels()))
+}
+
 pub fn open() -> Result<Slackwater, Failure> {
     let Some(url) = variable("SLACKWATER_URL") else {
-        return Ok(Slackwater::embedded(home()?).labels(labels()).open()?);
+        return Ok(embedded()?.open()?);
     };
     let no_token =
         || Failure::refused("SLACKWATER_URL is set and SLACKWATER_TOKEN is not").hint("set both, or neither");

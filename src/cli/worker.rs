@@ -1,9 +1,16 @@
 //! `slackwater worker`.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
 use slackwater::{
-    engine::Millis, executors::worker::Worker, frontends::Frontends, store::port::Expect, worker_settings,
+    engine::Millis,
+    executors::{executor::host::Confinement, worker::Worker},
+    frontends::Frontends,
+    store::port::Expect,
+    worker_settings,
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +23,18 @@ use super::{
 };
 
 const LEAST_LEASE: Millis = Millis::seconds(3);
+
+/// The files in which the worker's right to the store may be kept.
+fn aws_credentials() -> impl Iterator<Item = PathBuf> {
+    let variables = [
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_CONFIG_FILE",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    ];
+    let named = variables.into_iter().filter_map(session::variable).map(PathBuf::from).filter(|path| path.is_file());
+    named.chain(dirs::home_dir().map(|home| home.join(".aws")))
+}
 
 pub async fn run(args: WorkerArgs) -> Result<Exit, Failure> {
     let filter = EnvFilter::try_from_env("SLACKWATER_LOG").unwrap_or_else(|_| "warn,slackwater=info".into());
@@ -40,7 +59,9 @@ pub async fn run(args: WorkerArgs) -> Result<Exit, Failure> {
     let taken = |_| Failure::refused(format!("another worker uses {}", dir.display())).hint("give each its own --dir");
     lock.try_lock().map_err(taken)?;
 
-    let mut settings = worker_settings(dir, &args.stack, Frontends::standard())
+    let confinement =
+        Confinement::default().hiding(session::home().into_iter().chain(aws_credentials())).of_every_step();
+    let mut settings = worker_settings(dir, &args.stack, Frontends::standard(), confinement)
         .map_err(|error| Failure::refused(error.to_string()))?;
     settings.capacity = args.capacity.into();
     settings.labels = [args.labels, session::labels()].concat();

@@ -16,7 +16,7 @@ use slackwater_agents::{Agents, Tool};
 use slackwater_api::{Admission, ApiError, Service};
 use slackwater_engine::Graph;
 use slackwater_executors::{
-    executor::Executor,
+    executor::{Executor, host::Confinement},
     step::{StepKind, StepKinds},
 };
 use slackwater_frontends::Frontend;
@@ -127,15 +127,28 @@ impl Builder {
         self
     }
 
+    /// Keeps every host step from the store and from other runs, as is right for other people's workflows.
+    /// The runs that start here stay confined, whichever process drives them later.
+    pub fn confined(mut self) -> Self {
+        self.admission.confines = true;
+        self
+    }
+
     pub fn open(mut self) -> Result<Slackwater, ApiError> {
         let (mut store, sqlite) = match self.store {
             Some(store) => (store, None),
             None => SqliteStore::open(&self.home).map(|sqlite| (sqlite.store(), Some(sqlite)))?,
         };
         store.secrets = self.secrets.unwrap_or(store.secrets);
-        let mut settings =
-            worker_settings(self.home.join("workspaces"), &owner_of_home(&self.home), self.admission.frontends.clone())
-                .map_err(|error| ApiError::invalid(error.code(), error.to_string()))?;
+        let confinement = Confinement::default().hiding([self.home.clone()]);
+        let confinement = if self.admission.confines { confinement.of_every_step() } else { confinement };
+        let mut settings = worker_settings(
+            self.home.join("workspaces"),
+            &owner_of_home(&self.home),
+            self.admission.frontends.clone(),
+            confinement,
+        )
+        .map_err(|error| ApiError::invalid(error.code(), error.to_string()))?;
         self.agents.register(&mut settings.kinds);
         settings.kinds.extend(self.kinds);
         settings.executors.extend(self.executors);

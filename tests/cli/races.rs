@@ -99,7 +99,10 @@ async fn run_with(die: bool, feed: impl AsyncFn(&Store, &Watched, &[String]) -> 
         }
         leave.cancel();
     };
-    let worker = Worker::new(plain.clone(), worker_settings(desk.home(), "test", Frontends::standard()).unwrap());
+    let worker = Worker::new(
+        plain.clone(),
+        worker_settings(desk.home(), "test", Frontends::standard(), Default::default()).unwrap(),
+    );
     let both = async { tokio::join!(functions, worker.run(leave.clone())) };
     tokio::time::timeout(Duration::from_secs(240), both).await.expect("the run ends");
 

@@ -32,6 +32,9 @@ pub struct ScopeSpec {
     /// A name for its folder that a run shares with its retries. No graph has it: the worker takes it from the run.
     #[serde(skip)]
     pub folder: Option<String>,
+    /// Its steps must be kept from the store and from other runs. The worker takes this from the run too.
+    #[serde(skip)]
+    pub confined: bool,
 }
 
 impl ScopeSpec {
@@ -46,6 +49,7 @@ impl ScopeSpec {
             disposable: false,
             computed: None,
             folder: None,
+            confined: false,
         }
     }
 

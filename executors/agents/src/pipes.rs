@@ -14,7 +14,11 @@ use slackwater_store::Stream;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{session::Session, text::clip, tools::shell::Ends};
+use crate::{
+    session::Session,
+    text::clip,
+    tools::shell::{Ends, confined},
+};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -27,7 +31,7 @@ pub struct Child {
 
 /// The stream ends when the process does.
 pub async fn start(step: &Step, command: Command) -> Result<(Child, DuplexStream), StepError> {
-    let (mut process, mut input) = dialogue::start(step.sandbox.clone(), command).await?;
+    let (mut process, mut input) = dialogue::start(step.sandbox.clone(), confined(command)).await?;
     let (ours, theirs) = tokio::io::duplex(BUFFER_BYTES);
     let (mut reader, mut writer) = tokio::io::split(ours);
     let stderr = Arc::new(Mutex::new(Ends::default()));

@@ -8,14 +8,17 @@ use slackwater_engine::graph::Resources;
 use super::{ExecutorError, Result};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{name} is `{value}`, and must be {expected}")]
+#[error("{name} {fault}")]
 pub struct SettingError {
     name: String,
-    value: String,
-    expected: &'static str,
+    fault: String,
 }
 
 impl SettingError {
+    pub(super) fn new(name: &str, fault: String) -> Self {
+        Self { name: name.into(), fault }
+    }
+
     pub fn code(&self) -> &'static str {
         "setting.invalid"
     }
@@ -52,7 +55,9 @@ impl Variables {
         expected: &'static str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, SettingError> {
-        let read = |value: String| parse(&value).ok_or(SettingError { name: name.into(), value, expected });
+        let read = |value: String| {
+            parse(&value).ok_or_else(|| SettingError::new(name, format!("is `{value}`, and must be {expected}")))
+        };
         self.text(name).map(read).transpose()
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A reference names a secret, one of its spellings and a range of that, so the run's log holds no byte of it.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -12,9 +12,10 @@ use slackwater_engine::{
 };
 
 use super::{
-    mask::{Masker, spell},
+    mask::{Masker, SHORTEST_PART, spell},
     without_tags,
 };
+use crate::workspace::SecretFinder;
 
 /// The source of a reference to [`RESERVED`] itself, which a step happened to write.
 const ITSELF: &str = "reserved";
@@ -64,6 +65,17 @@ impl Sealer {
             failure.class = failure.class.replace(RESERVED, "");
         }
         outcome
+    }
+
+    /// A secret of under four bytes is passed over, since most files would seem to hold it.
+    pub fn finder(self: Arc<Self>) -> Option<SecretFinder> {
+        if self.masker.is_empty() {
+            return None;
+        }
+        Some(Arc::new(move |text| {
+            let spans = self.masker.spans(text).into_iter().filter(|span| span.len() >= SHORTEST_PART);
+            spans.map(|span| text[span].to_vec()).collect()
+        }))
     }
 
     /// For text that is only read by people.

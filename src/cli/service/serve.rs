@@ -28,10 +28,10 @@ pub struct Args {
 }
 
 pub async fn run(Args { listen, hosts, rate }: Args) -> Result<(), Failure> {
-    let slackwater = session::open()?;
-    if !slackwater.is_embedded() {
+    if session::variable("SLACKWATER_URL").is_some() {
         return Err(Failure::refused("`serve` serves the store on this machine").hint("unset SLACKWATER_URL"));
     }
+    let slackwater = session::embedded()?.confined().open()?;
     // This changes nothing where SLACKWATER_LOG has chosen already.
     let _ = tracing_subscriber::fmt().with_env_filter(EnvFilter::new("warn")).with_writer(io::stderr).try_init();
     let listener = TcpListener::bind(&listen).await.map_err(|error| {

@@ -33,7 +33,7 @@ pub use self::{
     error::{Result, WorkspaceError},
     reach::{Reach, keep_named, keep_tree},
     remote::{RemoteFolder, RemoteTracker, Reply},
-    screen::{SecretFile, SecretFinder, secret_files, withhold_secrets},
+    screen::{SecretFile, SecretFinder, current_finder, screened, secret_files, withhold_secrets},
     source::{Snapshot, work_tree_of},
     tracker::Tracker,
 };

@@ -19,6 +19,18 @@ use super::{
 /// Gives the bytes of each secret that stands in a text, as often as it does.
 pub type SecretFinder = Arc<dyn Fn(&[u8]) -> Vec<Vec<u8>> + Send + Sync>;
 
+tokio::task_local!(static FINDER: Option<SecretFinder>);
+
+/// Each checkpoint that `work` takes marks the files that have gained a secret, whichever executor's it is.
+pub async fn screened<T>(finder: Option<SecretFinder>, work: impl Future<Output = T>) -> T {
+    FINDER.scope(finder, work).await
+}
+
+/// That of the [`screened`] work that calls this.
+pub fn current_finder() -> Option<SecretFinder> {
+    FINDER.try_with(Clone::clone).ok().flatten()
+}
+
 /// Bits of an entry's mode, above those that a file system has: the file holds a secret, and its content was removed.
 const SECRET: u32 = 1 << 16;
 const WITHHELD: u32 = 1 << 17;

@@ -28,6 +28,8 @@ pub enum Turn {
     Error(u16, &'static str, &'static str),
     /// The status and the whole body, or with 200 the events of a stream.
     Raw(u16, Value),
+    /// Makes the turn from the request's body.
+    From(fn(&str) -> Turn),
     /// Answers nothing until the caller hangs up.
     Hang,
 }
@@ -103,10 +105,12 @@ fn serve(mut stream: TcpStream, script: &Mutex<VecDeque<Turn>>, log: &Mutex<Vec<
             Err(broken) => Turn::Error(400, "", broken),
             Ok(()) => script.lock().unwrap().pop_front().unwrap_or(Turn::Error(400, "", "the script is over")),
         };
+        let turn = if let Turn::From(make) = turn { make(&log[log.len() - 1].body) } else { turn };
         (turn, log.len())
     };
     let json = "application/json";
     let (status, headers, media_type, body) = match &turn {
+        Turn::From(_) => return Err(io::ErrorKind::InvalidInput.into()),
         Turn::Hang => return reader.read(&mut [0]).map(drop),
         Turn::Error(status, headers, message) => {
             let error = json!({"type": "api_error", "code": status, "message": message});

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 use slackwater_engine::Millis;
+use slackwater_executors::executor::{Command, host::CONFINED};
 use slackwater_executors::step::{
     Step, StepError,
     script::{self, Script},
@@ -37,7 +38,7 @@ impl Tool for Shell {
         }
         let Arguments { command, timeout_ms } = parse(arguments)?;
         let timeout = timeout_ms.filter(|ms| *ms > 0).map_or(DEFAULT_TIMEOUT, Millis).min(LONGEST_TIMEOUT);
-        let command = Script { text: &command, env: self.env.clone(), ..Script::default() }.into_command()?;
+        let command = confined(Script { text: &command, env: self.env.clone(), ..Script::default() }.into_command()?);
         let mut ends = Ends::default();
         let running = script::run(step, command, |_, bytes| ends.push(bytes));
         match tokio::time::timeout(timeout.into(), running).await {
@@ -50,10 +51,16 @@ impl Tool for Shell {
     }
 }
 
+/// A model chooses what its processes do, so they are kept from the store and from other runs.
+pub fn confined(mut command: Command) -> Command {
+    command.env.insert(CONFINED.into(), "1".into());
+    command
+}
+
 /// Gives its output. The values are `$SLACKWATER_VALUE_0` and so on.
 pub async fn run(step: &Step, text: &str, values: &[String]) -> Result<String, StepError> {
     let mut ends = Ends::default();
-    let command = Script { text, values, ..Script::default() }.into_command()?;
+    let command = confined(Script { text, values, ..Script::default() }.into_command()?);
     script::run(step, command, |_, bytes| ends.push(bytes)).await?;
     Ok(ends.text())
 }

@@ -99,6 +99,10 @@ impl Machine for OwnUser {
         include_str!("farewell.sh")
     }
 
+    fn forbids_sudo(&self) -> bool {
+        true
+    }
+
     async fn exec(&self, argv: Vec<String>, env: BTreeMap<String, String>) -> Result<Channel> {
         let folder = self.folder.read().await;
         folder.check_held()?;

@@ -1,7 +1,10 @@
 //! Runs steps as processes of the worker's own machine: as its user, or each scope as a user of its own.
 
+mod concealment;
+mod confinement;
 mod environment;
 mod files;
+mod filters;
 mod folder;
 mod folder_lock;
 mod isolated;
@@ -10,6 +13,7 @@ mod process_table;
 mod process_tree;
 mod removal;
 mod spawn;
+pub(super) mod sudo;
 mod supervisor;
 mod users;
 mod watcher;
@@ -30,11 +34,15 @@ use slackwater_engine::{
 use slackwater_store::StoreError;
 use tokio_util::sync::CancellationToken;
 
-use self::{folder::HoldFolder, process::HostProcess, supervisor::Supervisor};
+pub use self::{
+    concealment::conceal_environment,
+    confinement::{CONFINED, Confinement},
+};
+use self::{confinement::Need, folder::HoldFolder, process::HostProcess, sudo::SudoHint, supervisor::Supervisor};
 use super::{
     ChosenRuns, Command, Executor, ExecutorError, Process, Result, Sandbox, ScopeRequest,
     beneath::Confined,
-    settings::{SettingError, Variables},
+    settings::{SettingError, Variables, offered_executors},
 };
 use crate::{shortage::outwait, workspace::Tracker};
 
@@ -42,22 +50,33 @@ pub struct HostExecutor {
     root: PathBuf,
     /// The ids that are lent to scopes.
     users: Option<RangeInclusive<u32>>,
+    confinement: Arc<Confinement>,
 }
 
 impl HostExecutor {
     /// Each scope gets a folder under `root`. Workers that share a root must share a store, since run ids name them.
     pub fn new(root: PathBuf) -> Self {
-        Self { root, users: None }
+        Self { confinement: Arc::new(Confinement::default().hiding([root.clone()])), root, users: None }
     }
 
-    pub fn from_variables(root: PathBuf, variables: &Variables) -> Result<Self, SettingError> {
+    pub fn from_variables(
+        root: PathBuf,
+        confinement: Confinement,
+        variables: &Variables,
+    ) -> Result<Self, SettingError> {
         let range = |text: &str| {
             let (first, last) = text.split_once('-')?;
             let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
             (1000 <= first && first <= last && last < 1 << 31).then_some(first..=last)
         };
         let expected = "a range of unused user ids from 1000 up, like `20000-59999`";
-        Ok(Self { root, users: variables.read("SLACKWATER_STEP_USERS", expected, range)? })
+        let users = variables.read("SLACKWATER_STEP_USERS", expected, range)?;
+        let confinement = confinement.hiding([root.clone()]).configured(variables)?;
+        // A user for each scope confines steps by itself.
+        if users.is_none() && offered_executors(variables)?.contains(&"host") {
+            confinement.check()?;
+        }
+        Ok(Self { root, users, confinement: Arc::new(confinement) })
     }
 }
 
@@ -79,7 +98,7 @@ impl Executor for HostExecutor {
         // A task of its own, so that the folder stays locked while files are written, even if the caller gives up.
         let given_up = CancellationToken::new();
         let _give_up = given_up.clone().drop_guard();
-        let opening = tokio::spawn(HostSandbox::open(self.root.clone(), scope, given_up));
+        let opening = tokio::spawn(HostSandbox::open(self.root.clone(), self.confinement.clone(), scope, given_up));
         Ok(Arc::new(opening.await.map_err(|error| StoreError::Unavailable(error.to_string()))??))
     }
 
@@ -106,10 +125,17 @@ struct HostSandbox {
     scratch: String,
     supervisor: Arc<Supervisor>,
     tracker: Option<Tracker>,
+    confinement: Arc<Confinement>,
+    need: Need,
 }
 
 impl HostSandbox {
-    async fn open(root: PathBuf, scope: ScopeRequest, given_up: CancellationToken) -> Result<Self> {
+    async fn open(
+        root: PathBuf,
+        confinement: Arc<Confinement>,
+        scope: ScopeRequest,
+        given_up: CancellationToken,
+    ) -> Result<Self> {
         let taken = given_up.run_until_cancelled(HoldFolder::take(&root, &scope)).await;
         let (folder, lock) = taken.ok_or_else(|| ExecutorError::Failed("the scope is no longer wanted".into()))??;
         let (folder, supervisor) = off_thread(move || {
@@ -125,7 +151,16 @@ impl HostSandbox {
                 return Err(error);
             }
         };
-        Ok(Self { workspace: text_of(&workspace)?, scratch: text_of(folder.scratch())?, folder, supervisor, tracker })
+        let need = if scope.spec.confined { Need::Required } else { Need::None };
+        Ok(Self {
+            confinement,
+            need,
+            workspace: text_of(&workspace)?,
+            scratch: text_of(folder.scratch())?,
+            folder,
+            supervisor,
+            tracker,
+        })
     }
 
     async fn end(&self, how: fn(&HoldFolder) -> Result<()>) {
@@ -186,11 +221,20 @@ impl Sandbox for HostSandbox {
         // The root may lie inside the user's checkout, which git would otherwise take for the workspace's repository.
         command.env.entry("GIT_CEILING_DIRECTORIES".into()).or_insert(text_of(self.folder.path())?);
         let (folder, supervisor, workspace) = (self.folder.clone(), self.supervisor.clone(), self.workspace.clone());
-        let process = patiently(move || {
+        let confinement = self.confinement.clone();
+        let need = self.need.max(if command.env.contains_key(CONFINED) { Need::Wanted } else { Need::None });
+        patiently(move || {
             folder.mend()?;
-            HostProcess::start(command.clone(), Path::new(&workspace), &supervisor)
-        });
-        Ok(Box::new(process.await?))
+            let cell = confinement.cell(need, folder.path());
+            let cell = cell.map_err(|error| ExecutorError::from_io(&error, format!("cannot confine it: {error}")))?;
+            let mut command = command.clone();
+            if cell.as_ref().is_some_and(|cell| cell.closes_temporary_folder()) {
+                command.env.entry("TMPDIR".into()).or_insert(text_of(folder.scratch())?);
+            }
+            let process = HostProcess::start(command, Path::new(&workspace), &supervisor, cell.as_ref())?;
+            Ok(if cell.is_some() { SudoHint::around(process) } else { Box::new(process) })
+        })
+        .await
     }
 
     async fn write_file(&self, path: &str, contents: Bytes) -> Result<()> {
@@ -213,6 +257,7 @@ impl Sandbox for HostSandbox {
 
     async fn checkpoint(&self) -> Result<Option<TreeId>> {
         let Some(tracker) = &self.tracker else { return Ok(None) };
+        tracker.screen(crate::workspace::current_finder()).await;
         self.folder.mend()?;
         let tree = tracker.checkpoint().await;
         // Afterwards, since a workspace that was being removed would have been stored as one that lost its files.

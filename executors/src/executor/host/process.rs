@@ -21,12 +21,14 @@ use tokio::{
     time::sleep,
 };
 
-use super::{environment, off_thread, process_tree::ProcessTree, supervisor::Supervisor};
+use super::{confinement::Cell, environment, off_thread, process_tree::ProcessTree, supervisor::Supervisor};
 use crate::executor::{Command, ExecutorError, Exit, Process, ProcessEvent, Result, Signal};
 
 const READ_BYTES: usize = 64 << 10;
 /// How long output is awaited from a child that outlives the process, such as the `tee` of `exec > >(tee log)`.
 const LAST_OUTPUT: Duration = Duration::from_millis(50);
+/// How many times that long it is awaited from one that is seen to be such a filter.
+const FILTER_POLLS: usize = 100;
 const TREE_POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct HostProcess {
@@ -39,7 +41,7 @@ pub(super) struct HostProcess {
 
 impl HostProcess {
     /// It blocks, and needs the runtime's context.
-    pub fn start(command: Command, folder: &Path, supervisor: &Arc<Supervisor>) -> Result<Self> {
+    pub fn start(command: Command, folder: &Path, supervisor: &Arc<Supervisor>, cell: Option<&Cell>) -> Result<Self> {
         let Command { program, args, env, stdin } = command;
         let environment = environment::for_step(env)?;
         let start = || {
@@ -48,7 +50,8 @@ impl HostProcess {
             let pipes = [Pipe::new(Stream::Stdout, stdout.into())?, Pipe::new(Stream::Stderr, stderr.into())?];
             let (child_stdin, feeder) = input_pipe(&stdin)?;
             let stdio = [child_stdin.as_fd(), child_stdout.as_fd(), child_stderr.as_fd()];
-            let tree = supervisor.spawn(&program, &args, environment, folder, stdio)?;
+            let input = rustix::fs::fstat(&child_stdin)?.st_ino;
+            let tree = supervisor.spawn(&program, &args, environment, folder, stdio, cell)?;
             // A script arrives on standard input, so it cannot run before its process has its limits.
             if let Some(mut feeder) = feeder {
                 // A process need not read all of its input.
@@ -58,7 +61,7 @@ impl HostProcess {
             let (sender, events) = mpsc::channel(1);
             let (signalled, signal) = watch::channel(None);
             let ending = Ending { tree: tree.clone(), supervisor: supervisor.clone(), child_ended, signal };
-            tokio::spawn(pump(pipes, ending, sender));
+            tokio::spawn(pump(pipes, input, ending, sender));
             Ok(Self { tree, supervisor: supervisor.clone(), events, signalled, exit: None })
         };
         start().map_err(|error: io::Error| {
@@ -119,8 +122,14 @@ fn input_pipe(bytes: &Bytes) -> io::Result<(OwnedFd, Option<pipe::Sender>)> {
     Ok((reader.into(), Some(pipe::Sender::from_owned_fd(writer.into())?)))
 }
 
-async fn pump(pipes: [Pipe; 2], ending: Ending, events: mpsc::Sender<Result<ProcessEvent>>) {
+/// `input` is the inode of the process's standard input.
+async fn pump(pipes: [Pipe; 2], input: u64, ending: Ending, events: mpsc::Sender<Result<ProcessEvent>>) {
     let [mut stdout, mut stderr] = pipes;
+    let (tree, supervisor) = (Arc::downgrade(&ending.tree), Arc::downgrade(&ending.supervisor));
+    let has_filter = || async {
+        let Some((tree, supervisor)) = tree.upgrade().zip(supervisor.upgrade()) else { return false };
+        off_thread(move || Ok(tree.has_filter(&supervisor.table(), input))).await.unwrap_or(false)
+    };
     let mut ended = tokio::spawn(ending.wait());
     // Nobody listens once the process is dropped, but the pipes are still read.
     let send = async |event| drop(events.send(event).await);
@@ -130,7 +139,14 @@ async fn pump(pipes: [Pipe; 2], ending: Ending, events: mpsc::Sender<Result<Proc
             Some(output) = read_either(&mut stdout, &mut stderr) => send(Ok(output)).await,
         }
     };
-    let mut deadline = std::pin::pin!(sleep(LAST_OUTPUT));
+    let mut deadline = std::pin::pin!(async {
+        for _ in 0..FILTER_POLLS {
+            sleep(LAST_OUTPUT).await;
+            if !has_filter().await {
+                break;
+            }
+        }
+    });
     loop {
         tokio::select! {
             biased;

@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Signal, kill_process_group, test_kill_process_group};
 
-use super::{process_table::Row, spawn::Leader};
+use super::{filters, process_table::Row, spawn::Leader};
 
 /// With a scope's key, this names a variable that its processes inherit, and whose value tells their steps apart.
 pub(super) const MARK: &str = "SLACKWATER_MARK_";
@@ -48,6 +48,10 @@ impl ProcessTree {
         } else {
             test_kill_process_group(self.leader.0).is_ok()
         }
+    }
+
+    pub fn has_filter(&self, table: &[Row], step_input: u64) -> bool {
+        self.members(table).iter().any(|row| filters::is_draining(row.pid, step_input))
     }
 
     /// Each process gets it once, so that a handler does not run twice.

@@ -4,7 +4,7 @@
 //! at a cost that grows with the worker's memory. So this calls `posix_spawn` itself.
 
 use std::{
-    ffi::{CString, OsStr},
+    ffi::{CStr, CString, OsStr, c_char},
     io,
     mem::MaybeUninit,
     os::{
@@ -21,7 +21,7 @@ use rustix::{
     process::{Pid, WaitId, WaitIdOptions, WaitOptions, waitid, waitpid},
 };
 
-use super::environment::Environment;
+use super::{confinement::Cell, environment::Environment};
 use crate::executor::Exit;
 
 #[cfg(not(target_os = "macos"))]
@@ -30,6 +30,15 @@ const NEW_SESSION: libc::c_short = libc::POSIX_SPAWN_SETSID;
 const NEW_SESSION: libc::c_short = 0x400;
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// A process to start, as the system takes it. Each list ends with a null pointer, and its strings outlive it.
+pub(super) struct Launch<'a> {
+    pub path: &'a CStr,
+    pub args: Vec<*mut c_char>,
+    pub env: Vec<*mut c_char>,
+    pub folder: &'a CStr,
+    pub stdio: [BorrowedFd<'a>; 3],
+}
 
 /// The leader of a session and a process group. It is reaped only when this is dropped, and until then its id can
 /// name no other process, group or session.
@@ -42,12 +51,17 @@ impl Leader {
         environment: &Environment,
         folder: &Path,
         stdio: [BorrowedFd; 3],
+        cell: Option<&Cell>,
     ) -> io::Result<Self> {
         let path = CString::new(find(program, environment, folder)?.as_os_str().as_bytes())?;
         let args = [program].into_iter().chain(args.iter().map(String::as_str)).map(CString::new);
         let env = environment.iter().map(|(name, value)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'=')));
         let (args, env) = (args.collect::<Result<Vec<_>, _>>()?, env.collect::<Result<Vec<_>, _>>()?);
-        let pid = posix_spawn(&path, &args, &env, &CString::new(folder.as_os_str().as_bytes())?, stdio)?;
+        let pointers =
+            |texts: &[CString]| texts.iter().map(|text| text.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect();
+        let folder = CString::new(folder.as_os_str().as_bytes())?;
+        let launch = Launch { path: &path, args: pointers(&args), env: pointers(&env), folder: &folder, stdio };
+        let pid = cell.map_or_else(|| posix_spawn(&launch), |cell| cell.spawn(&launch))?;
         Pid::from_raw(pid).map(Self).ok_or_else(|| io::Error::other("the new process has no id"))
     }
 
@@ -85,16 +99,8 @@ fn find(program: &str, environment: &Environment, folder: &Path) -> io::Result<P
 }
 
 #[allow(unsafe_code)]
-fn posix_spawn(
-    path: &CString,
-    args: &[CString],
-    env: &[CString],
-    folder: &CString,
-    stdio: [BorrowedFd; 3],
-) -> io::Result<libc::pid_t> {
+fn posix_spawn(Launch { path, args, env, folder, stdio }: &Launch) -> io::Result<libc::pid_t> {
     let check = |code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) };
-    let [args, env] = [args, env]
-        .map(|texts| texts.iter().map(|text| text.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect::<Vec<_>>());
     let flags = NEW_SESSION | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as libc::c_short;
     let (mut actions, mut attributes, mut signals) =
         (MaybeUninit::uninit(), MaybeUninit::uninit(), MaybeUninit::uninit());

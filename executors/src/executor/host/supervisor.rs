@@ -14,6 +14,7 @@ use rustix::process::Signal;
 use slackwater_store::StoreError;
 
 use super::{
+    confinement::Cell,
     environment::Environment,
     folder::HoldFolder,
     process_table::{ProcessTable, Row},
@@ -73,6 +74,7 @@ impl Supervisor {
         mut environment: Environment,
         folder: &Path,
         stdio: [BorrowedFd; 3],
+        cell: Option<&Cell>,
     ) -> io::Result<Arc<ProcessTree>> {
         let mut state = self.state();
         if state.closed {
@@ -88,7 +90,7 @@ impl Supervisor {
         let value = format!("{}-{}", self.hold_key, state.spawned);
         environment.insert(name.clone().into(), value.clone().into());
         let tree =
-            Arc::new(ProcessTree::new(Leader::spawn(program, args, &environment, folder, stdio)?, (name, value)));
+            Arc::new(ProcessTree::new(Leader::spawn(program, args, &environment, folder, stdio, cell)?, (name, value)));
         restore_open_files(Some(tree.leader.0));
         state.watcher.iter_mut().for_each(|watcher| watcher.watch(tree.id()));
         state.trees.insert(tree.id(), tree.clone());

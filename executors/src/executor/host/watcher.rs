@@ -30,7 +30,7 @@ impl Watcher {
         let (input, pipe) = io::pipe()?;
         let null = File::options().write(true).open("/dev/null")?;
         let stdio = [input.as_fd(), null.as_fd(), null.as_fd()];
-        Ok(Self { process: Leader::spawn("/bin/sh", &args, &environment, Path::new("/"), stdio)?, pipe })
+        Ok(Self { process: Leader::spawn("/bin/sh", &args, &environment, Path::new("/"), stdio, None)?, pipe })
     }
 
     pub fn is_alive(&self) -> bool {

@@ -52,6 +52,11 @@ pub trait Machine: Send + Sync {
         ""
     }
 
+    /// Whether its processes are kept from gaining rights, as `sudo` would have them.
+    fn forbids_sudo(&self) -> bool {
+        false
+    }
+
     /// The first argument is always `sh`.
     async fn exec(&self, argv: Vec<String>, env: BTreeMap<String, String>) -> Result<Channel>;
 

@@ -12,6 +12,7 @@ mod steps;
 
 use std::{sync::Arc, time::Duration};
 
+use super::host::sudo::SudoHint;
 use async_trait::async_trait;
 use bytes::Bytes;
 use slackwater_engine::{Source, TreeId, graph::Checkpoints};
@@ -125,7 +126,8 @@ impl Sandbox for RemoteSandbox {
         let (machine, steps, workspace) = (self.machine.clone(), self.steps.clone(), self.workspace.clone());
         // A task of its own, so that a process that starts after the caller has given up is dropped, and so killed.
         let starting = tokio::spawn(RemoteProcess::start(machine, steps, workspace, command));
-        Ok(Box::new(starting.await.map_err(|_| shell::gone())??))
+        let process = starting.await.map_err(|_| shell::gone())??;
+        Ok(if self.machine.forbids_sudo() { SudoHint::around(process) } else { Box::new(process) })
     }
 
     async fn spawn_container(&self, image: &str, command: Command) -> Result<Box<dyn Process>> {
@@ -150,7 +152,10 @@ impl Sandbox for RemoteSandbox {
 
     async fn checkpoint(&self) -> Result<Option<TreeId>> {
         match &self.tracker {
-            Some(tracker) => Ok(Some(tracker.checkpoint().await?)),
+            Some(tracker) => {
+                tracker.screen(crate::workspace::current_finder()).await;
+                Ok(Some(tracker.checkpoint().await?))
+            }
             // A step that died with its sandbox must not be recorded as killed.
             None => self.files.shell.pid().await.map(|_| None),
         }

@@ -134,7 +134,8 @@ pub(super) async fn tend(
     shift.forget(claim.ticket);
 }
 
-async fn open(shift: &Arc<Shift>, run: &RunId, claim: &Claim, slot: Slot, opening: Opening) -> Site {
+async fn open(shift: &Arc<Shift>, run: &RunId, claim: &Claim, slot: Slot, mut opening: Opening) -> Site {
+    opening.spec.confined = opening.custody.as_ref().is_some_and(|custody| custody.confined);
     let hold = claim.hold;
     let parked = shift.take_parked(run, hold.scope);
     // An earlier hold of the scope is over, even if its last order is still on its way.

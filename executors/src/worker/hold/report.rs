@@ -8,6 +8,7 @@ use slackwater_store::StoreError;
 use tokio::{sync::watch, time::sleep};
 
 use super::{Site, full_disk};
+use crate::workspace::screened;
 use crate::{
     executor::{ExecutorError, Sandbox},
     shortage::outwait,
@@ -93,7 +94,7 @@ impl Report {
         let stored = tokio::select! {
             biased;
             () = site.evicted.cancelled() => Stored::Evicted,
-            result = site.shift.persist(|| outwait(|| sandbox.checkpoint())) => Stored::Done(result),
+            result = site.shift.persist(|| outwait(|| screened(site.vault.sealer().finder(), sandbox.checkpoint()))) => Stored::Done(result),
             outcomes = unwanted => Stored::GivenUp(outcomes),
         };
         let is_stored = matches!(stored, Stored::Done(Ok(Some(_))));

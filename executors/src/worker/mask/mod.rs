@@ -12,7 +12,7 @@ use self::plain::Plain;
 pub(super) use self::spelling::spell;
 
 /// A shorter line or encoding, such as the `{` of a JSON key file, gives nothing away and would match everywhere.
-const SHORTEST_PART: usize = 4;
+pub(super) const SHORTEST_PART: usize = 4;
 /// Of all patterns together. A DFA searches faster, but building one takes quadratic time on text that repeats.
 const MOST_FOR_A_DFA: usize = 2048;
 /// How much of a stream is held back for each byte of the longest pattern. Colour may be set for every character.

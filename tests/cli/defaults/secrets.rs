@@ -1,1 +1,0 @@
-//! Secrets stand nowhere that their reader has no right to, and steps stay confined.
