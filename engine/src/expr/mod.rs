@@ -11,6 +11,7 @@ pub mod loose;
 pub mod marks;
 mod meter;
 mod missing;
+mod secrecy;
 mod spelled;
 
 use serde::{Deserialize, Serialize};

@@ -68,7 +68,7 @@ pub(crate) fn unreadable() -> EvalError {
 }
 
 /// The nearest place at or before `position` where the text can be cut without breaking a reference.
-pub fn boundary(text: &str, position: usize) -> usize {
+pub(crate) fn boundary(text: &str, position: usize) -> usize {
     let mut delimiters = text.match_indices(DELIMITER).map(|(start, _)| start);
     while let Some(start) = delimiters.next().filter(|start| *start < position) {
         if delimiters.next().is_none_or(|end| position < end + DELIMITER.len()) {

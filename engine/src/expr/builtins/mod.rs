@@ -21,6 +21,7 @@ use super::{
     eval::describe,
     loose, marks,
     meter::{Meter, footprint},
+    secrecy,
 };
 use crate::{
     Status, json, limits, number,
@@ -202,7 +203,9 @@ impl Builtin {
                 meter.spend(cost(&value)).map_err(named)?;
                 Ok(value)
             };
-            (0..count).map(value).collect::<Result<Vec<_>, EvalError>>()
+            let values = (0..count).map(value).collect::<Result<Vec<_>, EvalError>>()?;
+            secrecy::check_call(self.name, &values).map_err(|error| named(error.0))?;
+            Ok::<_, EvalError>(values)
         };
         let made = |result: Result<Value, String>| {
             let value = result.map_err(named)?;
@@ -287,6 +290,7 @@ fn type_of(value: &Value) -> &'static str {
 fn first_that_is<'a>(wanted: bool, count: usize, argument: &Argument<'a, '_>) -> Result<Found<'a>, EvalError> {
     for position in 0..count - 1 {
         let value = argument(position)?.value();
+        secrecy::check_scalar(&value)?;
         if loose::is_true(&value) == wanted {
             return Ok(match value {
                 Cow::Borrowed(value) => Found::Borrowed(value),

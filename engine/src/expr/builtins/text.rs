@@ -105,6 +105,7 @@ pub(super) fn abridge(args: &Args<'_>) -> Result<Value, String> {
             Value::String(text) if text.len() > bytes && value::as_text(value).is_some() => {
                 let (head, tail) =
                     (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+                let [head, tail] = [head, tail].map(|cut| crate::masked::boundary(text, cut));
                 format!("{}…{}", &text[..head], &text[tail..]).into()
             }
             Value::Array(items) => items.iter().map(|item| shorten(item, bytes)).collect(),
