@@ -49,11 +49,16 @@ pub(super) fn check_call(name: &str, args: &[Cow<'_, Value>]) -> Result<(), Eval
     let items = || args[0].as_array().into_iter().flatten();
     match name {
         "type_of" | "to_string" | "to_json" | "to_pretty_json" | "concat" | "keys" | "values" | "merge" | "entry"
-        | "cartesian" | "at_most" | "abridge" | "join" | "loose_text" | "loose_join" | "loose_flatten" | "or_fail"
+        | "cartesian" | "at_most" | "abridge" | "join" | "loose_text" | "loose_join" | "loose_flatten" | "mark"
         | "mark_like" => Ok(()),
         "len" | "format" | "loose_format" | "loose_true" => check_scalar(&args[0]),
         "pluck" | "loose_pluck" | "omit" => refuse_if(masked::is_in(&args[1])),
         "sort_by_key" => items().try_for_each(|item| check_scalar(&item[&*to_text(&args[1])])),
+        "reject_where" if !masked::is_in(&args[1]) => {
+            let patterns = args[1].as_array().into_iter().flatten().filter_map(Value::as_object);
+            let compared: Vec<_> = patterns.flat_map(|pattern| pattern.keys()).collect();
+            refuse_if(items().any(|row| compared.iter().any(|name| masked::is_in(&row[name.as_str()]))))
+        }
         "contains" if args[0].is_object() => check_field(&args[0], &args[1]),
         "contains" | "index_of" | "count" | "without" if args[0].is_array() => {
             items().try_for_each(|item| check_pair(item, &args[1]))

@@ -130,7 +130,9 @@ pub(crate) async fn evaluate(
         let names = &contexts.secrets.wanted.take() | &contexts.marked_secrets.wanted.take();
         let patterns = contexts.hashes.wanted.take();
         if names.is_empty() && patterns.is_empty() {
-            return value.map(|value| Value::clone(&value)).map_err(|error| StepError::failed("expression", error.0));
+            let value =
+                value.and_then(|value| slackwater_engine::masked::refuse(&value).map(|()| Value::clone(&value)));
+            return value.map_err(|error| StepError::failed("expression", error.0));
         }
         for name in names {
             let value = secrets.get(step, &name).await?;

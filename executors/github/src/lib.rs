@@ -96,6 +96,11 @@ impl StepKind for GithubStep {
             Phase::Complete {} => job()?.complete(step, cancelled).await,
         }
     }
+
+    /// A job is given every output of the jobs that it needs, and only the step that reads a lost one fails.
+    fn optional_fields(&self) -> &[&str] {
+        &["phase"]
+    }
 }
 
 fn hold(step: &Step) -> Result<&dyn HoldServices> {

@@ -20,7 +20,7 @@ pub struct Mirror {
 
 /// Git in that folder, whatever repository a hook's variables name, and with none of the user's credentials.
 pub fn git(dir: &Path) -> Command {
-    let mut git = Command::new("git");
+    let mut git = slackwater_executors::executor::host::helper_command("git");
     for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_ASKPASS", "SSH_ASKPASS"] {
         git.env_remove(name);
     }

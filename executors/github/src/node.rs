@@ -1,9 +1,12 @@
 //! Lends the worker's `node` to a container that has none, as GitHub's runner does.
 
-use std::{fs::File, io, path::Path, process::Command};
+use std::{fs::File, io, path::Path};
 
 use bytes::Bytes;
-use slackwater_executors::step::{Step, StepError};
+use slackwater_executors::{
+    executor::host::helper_command,
+    step::{Step, StepError},
+};
 
 use crate::{
     Result,
@@ -40,12 +43,12 @@ pub(crate) async fn lend(step: &Step) -> Result<String> {
 }
 
 fn pack() -> io::Result<File> {
-    let node = output(Command::new("node").args(["-p", "process.execPath"]))?;
+    let node = output(helper_command("node").args(["-p", "process.execPath"]))?;
     let mut builder = tar::Builder::new(tempfile::tempfile()?);
     builder.sparse(false);
     builder.append_path_with_name(node.trim(), "node")?;
     // It fails for a static program, which needs nothing.
-    let libraries = output(Command::new("ldd").arg(node.trim())).unwrap_or_default();
+    let libraries = output(helper_command("ldd").arg(node.trim())).unwrap_or_default();
     for library in libraries.split_whitespace().filter(|word| word.starts_with('/')).map(Path::new) {
         builder.append_path_with_name(library, Path::new("lib").join(library.file_name().unwrap_or_default()))?;
     }

@@ -13,7 +13,7 @@ use crate::{
 
 fn executor(root: &Path) -> HostExecutor {
     let variables = [("SLACKWATER_STEP_USERS", "61000-61999")].into_iter().collect();
-    HostExecutor::from_variables(root.to_owned(), &variables).unwrap()
+    HostExecutor::from_variables(root.to_owned(), Default::default(), &variables).unwrap()
 }
 
 fn isolated() -> Option<(HostExecutor, TempDir)> {

@@ -1,6 +1,6 @@
 //! The environment variables of a step's process.
 
-use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStrExt};
+use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStrExt, process::Command};
 
 use super::process_tree::MARK;
 use crate::executor::{Result, check_variable};
@@ -18,6 +18,18 @@ pub(super) type Environment = BTreeMap<OsString, OsString>;
 
 pub(super) fn inherited() -> Environment {
     INHERITED.iter().filter_map(|&name| Some((name.into(), std::env::var_os(name)?))).collect()
+}
+
+/// A program that the worker runs for itself, such as git. A step can read such a process's environment, so it gets
+/// what a step does, and besides only how to reach the network.
+pub fn helper_command(program: &str) -> Command {
+    const PREFIXES: [&str; 7] = ["GIT_", "SSH_", "SSL_", "CURL_CA_", "XDG_", "LC_", "LD_"];
+    let is_wanted =
+        |name: &str| PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || name.to_lowercase().ends_with("_proxy");
+    let mut command = Command::new(program);
+    command.env_clear().envs(inherited());
+    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_wanted)));
+    command
 }
 
 pub(super) fn for_step(own: BTreeMap<String, String>) -> Result<Environment> {

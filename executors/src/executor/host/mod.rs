@@ -37,6 +37,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::{
     concealment::conceal_environment,
     confinement::{CONFINED, Confinement},
+    environment::helper_command,
 };
 use self::{confinement::Need, folder::HoldFolder, process::HostProcess, sudo::SudoHint, supervisor::Supervisor};
 use super::{
