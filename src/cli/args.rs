@@ -187,6 +187,9 @@ pub enum Command {
         /// Which scope's, if not the default one's
         #[arg(long)]
         scope: Option<String>,
+        /// Include the files that a step put a secret in
+        #[arg(long)]
+        with_secrets: bool,
     },
     /// List the artifacts of a GitHub Actions run, or print one
     Artifacts {

@@ -108,7 +108,7 @@ async fn dispatch(command: Command) -> Result<Exit, Failure> {
         Command::Logs { run, node } => logs::show(&run, node.as_deref()).await,
         Command::Verify(target) => reading::verify(target).await,
         Command::Files { run, dir, scope } => reading::files(&run, &dir, scope.as_deref()).await,
-        Command::Diff { run, scope } => reading::diff(&run, scope.as_deref()).await,
+        Command::Diff { run, scope, with_secrets } => reading::diff(&run, scope.as_deref(), with_secrets).await,
         Command::Artifacts { run, name: None, json } => artifacts::list(&run, json).await,
         Command::Artifacts { run, name: Some(name), .. } => artifacts::print(&run, &name).await,
         Command::Secret(command) => secrets::run(command).await,

@@ -225,13 +225,16 @@ pub async fn verify(RunRef { run, json }: RunRef) -> Result<Exit, Failure> {
 pub async fn files(run: &RunId, dir: &Path, scope: Option<&str>) -> Result<Exit, Failure> {
     let slackwater = session::open()?;
     match slackwater.workspace(run, scope).await?.files {
-        Some(tree) => workspace::unpack(&tree, dir, &slackwater.blobs()).await?,
+        Some(tree) => {
+            workspace::unpack(&tree, dir, &slackwater.blobs()).await?;
+            name_files_left_out(&slackwater, &tree, true).await?;
+        }
         None => std::fs::create_dir_all(dir)?,
     }
     Ok(Exit::Success)
 }
 
-pub async fn diff(run: &RunId, scope: Option<&str>) -> Result<Exit, Failure> {
+pub async fn diff(run: &RunId, scope: Option<&str>, with_secrets: bool) -> Result<Exit, Failure> {
     let slackwater = session::open()?;
     let view = slackwater.workspace(run, scope).await?;
     if let Some(files) = view.files {
@@ -239,7 +242,27 @@ pub async fn diff(run: &RunId, scope: Option<&str>) -> Result<Exit, Failure> {
             terminal if terminal.is_terminal() => Box::new(VisibleControls::new(terminal)),
             other => Box::new(BufWriter::new(other)),
         };
-        workspace::diff(view.source.as_ref(), &files, &slackwater.blobs(), out).await?.flush()?;
+        let (source, blobs) = (view.source.as_ref(), slackwater.blobs());
+        let mut out = match with_secrets {
+            true => workspace::diff_with_secrets(source, &files, &blobs, out).await?,
+            false => workspace::diff(source, &files, &blobs, out).await?,
+        };
+        out.flush()?;
+        name_files_left_out(&slackwater, &files, with_secrets).await?;
     }
     Ok(Exit::Success)
+}
+
+/// On standard error, since a patch is often piped on unread.
+async fn name_files_left_out(
+    slackwater: &slackwater::Slackwater,
+    tree: &slackwater::engine::TreeId,
+    with_secrets: bool,
+) -> Result<(), Failure> {
+    let files = workspace::secret_files(tree, &slackwater.blobs()).await?;
+    for file in files.iter().filter(|file| file.is_withheld || !with_secrets) {
+        let remedy = if file.is_withheld { "it takes a token with `run`" } else { "--with-secrets includes it" };
+        super::exit::say(printable(&format!("{} is left out, since it holds a secret; {remedy}.", file.path)));
+    }
+    Ok(())
 }

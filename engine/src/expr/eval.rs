@@ -9,7 +9,7 @@ use super::{
     builtins::{self, Context},
     meter::{Meter, footprint},
     missing::{self, Need},
-    spelled,
+    secrecy, spelled,
 };
 use crate::{
     Data, limits, number,
@@ -103,6 +103,7 @@ impl<'a> Evaluator<'a> {
         let value = self.value(expr, mode.with(Need::Optional))?;
         self.meter.release(held);
         self.meter.spend(value.as_str().map_or(0, str::len)).map_err(EvalError)?;
+        secrecy::check_scalar(&value)?;
         Ok(if mode.is_strict { spelled::is_true(&value) } else { value::is_true(&value) })
     }
 
@@ -163,6 +164,7 @@ impl<'a> Evaluator<'a> {
         let found = self.find(whole, mode)?;
         let key = self.value(key, mode)?;
         self.meter.spend(footprint(&key)).map_err(EvalError)?;
+        secrecy::check_field(found.as_value().unwrap_or(&Value::Null), &key)?;
         match found.part(&key) {
             Some(part) => Ok(part),
             None if !self.requires(mode) => Ok(Found::NULL),
@@ -210,6 +212,7 @@ impl<'a> Evaluator<'a> {
         let left = self.value(left, operands)?;
         let right = self.value(right, operands)?;
         self.meter.spend(cost_of_comparing(&left, &right)).map_err(EvalError)?;
+        secrecy::check_pair(&left, &right)?;
         let may_refuse = mode.is_strict && !self.env.is_incomplete();
         let wanted = match operator {
             Operator::Eq | Operator::Ne => {
