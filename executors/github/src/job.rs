@@ -249,9 +249,10 @@ impl Job {
         let mut marked = Variables::new();
         for (name, value) in variables(runner.evaluate(&self.plan.outputs, &level).await?)? {
             let plain = text(&value);
-            if hold(step)?.reveals_secret(&plain) {
-                runner.say(&format!("warning: the output `{name}` is left out, since it holds a secret")).await;
-            } else if !plain.is_empty() {
+            // A mark inside a secret would have the two forms masked differently, so the whole text is marked.
+            let is_marked_whole = value != plain && hold(step)?.reveals_secret(&plain);
+            let value = if is_marked_whole { slackwater_engine::expr::marks::marked(&plain).into() } else { value };
+            if !plain.is_empty() {
                 marked.extend((value != plain).then(|| (name.clone(), value)));
                 outputs.insert(name, plain.into());
             }

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_secret_passes_between_steps_whole_and_leaves_the_job_nowhere() {
+fn a_secret_passes_between_steps_whole_and_is_shown_nowhere() {
     let desk = Desk::embedded();
     desk.feed("secret set KEY", "s3cret-value").exits(0);
     let job = r#"
@@ -14,7 +14,7 @@ steps:
   - run: NOTE $key ${{ steps.a.outputs.key }} "[${{ secrets.UNSET }}${{ github.token }}]""#;
     write(&desk, WORKFLOW, &one_job(job));
     let ran = Ran::of(desk.command(&format!("run {WORKFLOW} --json")).env("GITHUB_TOKEN", "ambient"));
-    let ran = ran.exits(0).says("`leak` is left out").never_says("s3cret-value");
+    let ran = ran.exits(0).never_says("s3cret-value");
     assert_eq!(ran.json()["steps"][1]["output"]["summary"], "key=***\n");
     assert_eq!(trace(&desk), ["s3cret-value s3cret-value []"]);
 }

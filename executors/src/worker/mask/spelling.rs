@@ -30,14 +30,17 @@ const SPELLINGS: &[fn(&str) -> String] = &[
     |secret| secret.trim().replace('\'', r"'\''"),
     |secret| backslashed(secret, r"\'").replace('\t', r"\t"),
     |secret| backslashed(secret, "\\\"$`"),
-    |secret| backslashed(secret, " !\"$&'()*,;<>?[\\]^`{|}"),
+    |secret| backslashed(secret, SHELL_SPECIAL),
     // As the `set -x` and `set` of dash, and Python's `shlex`, quote it.
     |secret| secret.trim().replace('\'', r#"'"'"'"#),
     |secret| secret.trim().bytes().map(|byte| format!("{byte:02x}")).collect(),
     |secret| secret.trim().bytes().map(|byte| format!("{byte:02X}")).collect(),
     // In XML, as in a test report.
     |secret| secret.trim().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
+    // For `printf %q` again, which escapes a tilde where it would be expanded.
+    |secret| backslashed(secret, SHELL_SPECIAL).replace("=~", r"=\~").replace(":~", r":\~"),
 ];
+const SHELL_SPECIAL: &str = " !\"$&'()*,;<>?[\\]^`{|}";
 
 /// One spelling, without its control characters.
 pub(in crate::worker) fn spell(secret: &str, spelling: usize) -> Option<Vec<u8>> {

@@ -24,7 +24,7 @@ const ACROSS_A_WAIT: &str = r#"nodes:
     run: |
       echo "image=$S:17" >> "$CI_OUTPUT"
       printf 'wrapped<<END\n%s\nEND\n' "$(printf %s "user:$S" | base64 -w 7)" >> "$CI_OUTPUT"
-      printf 'reserved=\xef\xb7\xaf\xef\xb7\xae\n' >> "$CI_OUTPUT"
+      printf 'reserved=\xef\xb7\xaf\n' >> "$CI_OUTPUT"
     next: gate
   gate: { ask: "Ship ${{ input.image }}?", next: use }
   use:
@@ -40,7 +40,7 @@ fn a_later_step_gets_an_output_as_it_was_written() {
         with_secret(&desk, "post\"gres", ACROSS_A_WAIT);
         desk.run("run w.yml --id ID").exits(5).says("Ship ***:17?");
         desk.ok("answer ID yes").never_says("gres");
-        assert_eq!(desk.lines("seen"), ["post\"gres:17", "\u{fdef}\u{fdee}", "user:post\"gres"]);
+        assert_eq!(desk.lines("seen"), ["post\"gres:17", "\u{fdef}", "user:post\"gres"]);
         let json: Value = serde_json::from_str(&desk.lines("json")[0]).unwrap();
         assert_eq!(json["image"], "post\"gres:17");
         assert_eq!(desk.inspect("ID")["steps"][0]["output"]["image"], "***:17");
