@@ -206,9 +206,17 @@ fn stdin(source: Option<&Stdin>) -> Result<Bytes, StepError> {
     let (class, fault) = match value {
         Value::Null => ("bad_stdin", "is not in the context"),
         value if holds_cut_output(value) => (VALUE_CUT, "holds only the end of a long output; pass that in a file"),
+        Value::String(text) if is_output(key) && text.contains(char::REPLACEMENT_CHARACTER) => {
+            (VALUE_CUT, "was not UTF-8 text, and has lost bytes; pass that in a file")
+        }
         value => return Ok(to_text(value).into_owned().into()),
     };
     Err(StepError::failed(class, format!("`stdin_source` names `{key}`, which {fault}")))
+}
+
+/// Whether the context key holds what a command printed.
+fn is_output(key: &str) -> bool {
+    matches!(key.trim_start_matches("context."), "command.output" | "tool.output" | "tool_stdout" | "tool.last_line")
 }
 
 fn holds_cut_output(value: &Value) -> bool {

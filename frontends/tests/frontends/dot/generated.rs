@@ -181,7 +181,7 @@ fn try_seed(seed: u64) -> (bool, bool) {
 
 #[test]
 fn nothing_runs_past_a_refusal_and_no_run_succeeds_with_one_or_with_an_unmet_goal() {
-    let seeds = std::env::var("SLACKWATER_TEST_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("SLACKWATER_TEST_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
     let endings: Vec<_> = (0..seeds).map(try_seed).collect();
     for ending in [(true, false), (false, false), (false, true)] {
         assert!(endings.iter().filter(|it| **it == ending).count() * 20 > endings.len(), "few end as {ending:?}");

@@ -62,6 +62,10 @@ fn what_reads_a_cut_output_fails() {
     run(&desk, &format!(r#"{long}; {next}; a -> b; a -> exit [condition="command.output contains FAILED"]"#))
         .exits(1)
         .says("too long to keep whole");
+    std::fs::write(desk.repo().join("binary"), [0xff, 0xfe]).unwrap();
+    run(&desk, &format!(r#"a [script="cat binary"] {next}; b [stdin_source=tool.output] start -> a -> b"#))
+        .exits(1)
+        .says("has lost bytes");
     assert!(desk.lines("next").is_empty());
     run(&desk, &format!(r#"{long}; {next}; a -> exit; a -> b [condition="tool.last_line=last"]"#)).exits(0);
     assert_eq!(desk.lines("next"), ["ran"]);
