@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    os::unix::fs::OpenOptionsExt,
     path::Path,
     time::{Duration, Instant},
 };
@@ -36,7 +37,7 @@ impl SqliteStore {
     /// Sets some room aside, if there is any.
     pub fn keep_reserve(&self) {
         let path = self.home.database().with_file_name(RESERVE);
-        let Ok(file) = File::create_new(&path) else { return };
+        let Ok(file) = File::options().write(true).create_new(true).mode(0o600).open(&path) else { return };
         if fallocate(&file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_err() {
             let _ = fs::remove_file(path);
         }
