@@ -134,6 +134,14 @@ impl Run {
         carries
     }
 
+    /// A fan that carries failures has the routes of its body's last node, so those must see a failure that was softened.
+    pub(super) fn note_partial_success(&mut self, fan: FiringId, branch: FrameId) {
+        let last = self.frames[&branch].tally.last.as_ref();
+        if last.is_some_and(|last| last.status == Status::PartialSuccess) && self.node_of(fan).carries_failure {
+            self.progress(fan).is_partial = true;
+        }
+    }
+
     pub(super) fn end_branch(&mut self, id: FiringId, branch: FrameId, index: usize, ending: Ending) {
         let (node, name) = (self.node_of(id), self.name_of(id));
         let Action::Fan(fan) = &node.action else { return };
@@ -218,6 +226,7 @@ impl Run {
             Some(_) => Status::Failure,
             None if unseated => Status::Cancelled,
             None if progress.carries_failure || is_unasked => Status::Skipped,
+            None if progress.is_partial => Status::PartialSuccess,
             None => Status::Success,
         };
         let hidden = matches!(&self.node_of(id).action, Action::Fan(Fan { branches: Branches::ForEach { .. }, .. }));

@@ -81,6 +81,7 @@ impl Run {
         let (role, Some(owner)) = (self.frames[&id].role, self.frames[&id].owner) else { return self.end_run(ending) };
         if matches!(role, Role::Branch(_)) {
             self.note_left_files(owner, id);
+            self.note_partial_success(owner, id);
         }
         self.end_scopes(id);
         self.forget_records(id);

@@ -177,6 +177,8 @@ pub(crate) struct FanProgress {
     pub unseated: bool,
     /// A branch was skipped after a failure, and passed it on.
     pub carries_failure: bool,
+    /// A branch's last firing was a partial success, which the fan passes on.
+    pub is_partial: bool,
     pub tainted: bool,
 }
 

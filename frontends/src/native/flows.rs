@@ -12,6 +12,7 @@ use super::{
     bodies::{self, Bodies},
     expression::{Declared, Names, Stage},
     node::WrittenNode,
+    questions::Questions,
     routes::{WrittenArm, requires_fields},
     scopes::Scopes,
     status::SoftFails,
@@ -25,6 +26,7 @@ pub(super) struct Layout<'l> {
     declared: &'l Declared,
     bodies: Bodies,
     pub soft_fails: SoftFails,
+    pub questions: Questions,
     /// By the head of their body; `None` for the file's own.
     flows: BTreeMap<Option<usize>, FlowId>,
     /// Each node's position in the flow of its home.
@@ -74,12 +76,14 @@ impl Lowering<'_> {
             NodeId(*size - 1)
         });
         let soft_fails = SoftFails::find(&nodes, &bodies);
-        let layout = Layout { nodes: &nodes, declared, ids: ids.collect(), bodies, soft_fails, flows };
+        let questions = Questions::find(&nodes, &bodies);
+        let layout = Layout { nodes: &nodes, declared, ids: ids.collect(), bodies, soft_fails, questions, flows };
         for position in 0..nodes.len() {
             self.place(&layout, position);
         }
         for (head, flow) in &layout.flows {
             self.complete(&layout, *head, *flow);
+            self.check_races(*flow);
         }
         self.check_cancels(&layout);
         let at_end = Names { stage: Stage::End, ..layout.names(None) };
@@ -93,7 +97,8 @@ impl Lowering<'_> {
         let scope_env = [&written.scope.env];
         let own_env = self.env(written.fields.get("env"), Names { env: &scope_env, ..layout.names(inner) });
         let softened = layout.soft_fails.before[position];
-        let names = Names { env: &[&written.scope.env, &own_env], softened, ..layout.names(inner) };
+        let names =
+            Names { env: &[&written.scope.env, &own_env], node: Some(position), softened, ..layout.names(inner) };
         let (mut node, join) = (self.node(written, names), self.join(written.fields));
         let routed = Some(position).filter(|_| !layout.ends(inner, position));
         let arms = self.connect(layout, &mut node, routed, inner, names);

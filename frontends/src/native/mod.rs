@@ -14,6 +14,8 @@ mod for_each;
 mod model;
 mod node;
 mod params;
+mod questions;
+mod races;
 mod retry;
 mod routes;
 mod scopes;

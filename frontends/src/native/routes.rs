@@ -27,7 +27,7 @@ pub(super) struct WrittenArm<'y> {
     pub span: Span,
     pub back: bool,
     when: Option<&'y Yaml>,
-    map: Option<&'y Yaml>,
+    pub map: Option<&'y Yaml>,
     /// A misspelt key may be its `when`.
     is_sound: bool,
 }

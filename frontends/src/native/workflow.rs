@@ -41,6 +41,7 @@ impl Lowering<'_> {
                 params: params.map(|params| self.params(params)).unwrap_or_default(),
                 nodes: nodes.into_iter().flat_map(|nodes| nodes.keys().cloned()).collect(),
                 is_open: flow == Graph::ROOT && self.request.launch.purpose == Purpose::Splice,
+                is_called: flow != Graph::ROOT,
             };
             let defaults_weight = params.map_or(0, |params| params.weight);
             Rc::new(Workflow { source: source.clone(), document, flow, declared, defaults_weight })

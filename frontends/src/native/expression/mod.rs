@@ -1,6 +1,7 @@
 //! YAML values that may hold `${{ }}`, as expressions for the engine.
 
 mod resolve;
+mod slips;
 mod syntax;
 
 use indexmap::IndexSet;
@@ -24,6 +25,8 @@ pub(super) struct Declared {
     pub nodes: IndexSet<String>,
     /// It joins a run that has others.
     pub is_open: bool,
+    /// Its result is the output of another file's node.
+    pub is_called: bool,
 }
 
 /// When an expression is evaluated.
@@ -46,13 +49,15 @@ pub(super) struct Names<'n> {
     pub layout: Option<&'n Layout<'n>>,
     /// The head of the body that the expression is in.
     pub home: Option<usize>,
+    /// The node whose `input` and `output` it reads, unless those are a whole body's.
+    pub node: Option<usize>,
     pub softened: Softened,
 }
 
 impl Declared {
     /// For an expression that belongs to no node.
     pub fn at(&self, stage: Stage) -> Names<'_> {
-        Names { declared: self, env: &[], stage, layout: None, home: None, softened: Softened::default() }
+        Names { declared: self, env: &[], stage, layout: None, home: None, node: None, softened: Softened::default() }
     }
 }
 

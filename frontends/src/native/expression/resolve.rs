@@ -36,12 +36,12 @@ const BINDINGS: [(&str, Option<Binding>); 17] = [
 ];
 
 impl Tree {
-    fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&str> {
         if let Form::Name(name) = &self.form { Some(name) } else { None }
     }
 
     /// A key that is known before the run.
-    fn fixed_key(&self) -> Option<&str> {
+    pub fn fixed_key(&self) -> Option<&str> {
         match &self.form {
             Form::Field(key) => Some(key),
             Form::Literal(literal) => value::as_text(literal),
@@ -54,6 +54,21 @@ impl Tree {
         let is_read = self.form == Form::Get && self.parts[0].name() == Some(binding);
         is_read.then(|| self.parts[1].fixed_key())?
     }
+}
+
+fn strict(inner: Expr, required: bool) -> Expr {
+    Expr::Strict { inner: Box::new(inner), required }
+}
+
+/// A test of success for each node that a result reads. `None` if it reads anything else that depends on the path taken.
+fn successes(tree: &Tree) -> Option<Vec<Expr>> {
+    if let Some(node) = tree.key_of("nodes") {
+        return Some(vec![Expr::from(Binding::Nodes).field(node).field("status").equals("success")]);
+    }
+    if matches!(tree.name(), Some("nodes" | "kv" | "output")) {
+        return None;
+    }
+    tree.parts.iter().map(successes).collect::<Option<Vec<_>>>().map(|tests| tests.concat())
 }
 
 /// What is at fault resolves to null.
@@ -78,7 +93,7 @@ impl Resolver<'_, '_> {
         Expr::NULL
     }
 
-    fn unknown<S: AsRef<str>>(
+    pub fn unknown<S: AsRef<str>>(
         &mut self,
         tree: &Tree,
         what: &str,
@@ -95,14 +110,20 @@ impl Resolver<'_, '_> {
         match parsed {
             Ok(tree) => match self.resolve(&tree) {
                 literal @ Expr::Literal(_) => literal,
-                // A result often reads what only some paths make.
-                inner => Expr::Strict { inner: Box::new(inner), required: self.names.stage != Stage::End },
+                inner if self.names.stage != Stage::End => strict(inner, true),
+                // A result often reads what only some paths make. A child's goes on into its caller's steps, so there
+                // a field must be present if each node that is read succeeded.
+                inner => match successes(&tree).filter(|_| self.names.declared.is_called) {
+                    Some(tests) => Expr::All(tests).then_else(strict(inner.clone(), true), strict(inner, false)),
+                    None => strict(inner, false),
+                },
             },
             Err(fault) => self.error(&fault.range, fault.code, fault.message, fault.hint),
         }
     }
 
     fn resolve(&mut self, tree: &Tree) -> Expr {
+        self.check_slips(tree);
         let mut parts = tree.parts.iter().map(|part| self.resolve(part));
         let mut next = || parts.next().unwrap_or(Expr::NULL);
         match &tree.form {

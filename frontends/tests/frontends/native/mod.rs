@@ -7,6 +7,7 @@ mod failures;
 mod faults;
 mod limits;
 mod schema;
+mod slips;
 mod strictness;
 
 use slackwater_engine::Graph;
