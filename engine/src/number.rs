@@ -14,7 +14,12 @@ pub(crate) const MARK: char = '\u{fdd0}';
 /// The number with this spelling, or `None` if JSON has no such number.
 pub fn written(spelling: &str) -> Option<Value> {
     let number = parse(spelling)?;
-    Some(if number.to_string() == spelling { number.into() } else { format!("{MARK}{spelling}").into() })
+    Some(if number.to_string() == spelling { number.into() } else { keep(spelling) })
+}
+
+/// A number that is kept as its spelling, even if a [`Number`] could hold it. The spelling is one that JSON allows.
+pub fn keep(spelling: &str) -> Value {
+    format!("{MARK}{spelling}").into()
 }
 
 /// The spelling of a number that is kept as one. Any other value has none.

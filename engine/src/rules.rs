@@ -8,8 +8,6 @@ pub const SEMANTICS: u32 = 2;
 /// A behaviour that the first version of the rules did not have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    /// A failure is not lost on its way along a flow or up to a caller.
-    FailuresCarry,
     /// An expression fails where it would give a missing or inexact value.
     StrictValues,
     /// A step keeps its idempotency key across retries of its caller and of the run.
@@ -28,8 +26,7 @@ impl Rule {
     /// The first version of the rules that has it.
     pub(crate) const fn since(self) -> u32 {
         match self {
-            Self::FailuresCarry
-            | Self::StrictValues
+            Self::StrictValues
             | Self::StableKeys
             | Self::CleanRetries
             | Self::MaskedValues

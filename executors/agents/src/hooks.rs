@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use slackwater_engine::Outcome;
+use slackwater_engine::{Outcome, json};
 use slackwater_executors::step::{
     StepError,
     command::directive::{Piece, pieces},
@@ -84,7 +84,7 @@ impl Judge for Session<'_> {
             toolbox = Toolbox::open(self, &Config::default(), Arc::default()).await?;
             toolbox.specs.retain(|spec| ![ASK_USER, SPAWN_AGENT].contains(&spec.name.as_str()));
         }
-        let opening = format!("{}\n\nThe event, as data:\n{}", hook.prompt, fence(&format!("{event:#}")));
+        let opening = format!("{}\n\nThe event, as data:\n{}", hook.prompt, fence(&json::to_string_pretty(event)));
         let mut talk = Conversation::of(vec![Message::User(self.worker.mask(&opening))]);
         for round in 0..=hook.tool_rounds {
             let request =

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use slackwater_engine::{
     Binding, Expr, FlowId, Millis, NodeId, ScopeSpecId,
     graph::{Action, Ask, Completion, Node},
+    number,
 };
 
 use super::{
@@ -138,7 +139,7 @@ impl Lowering<'_> {
         });
         if let Some(yaml) = fields.get("cancel-timeout-minutes") {
             let minutes = job.workflow.known.value(&self.templates.number(yaml, &job.vocabulary));
-            let minutes = minutes.and_then(|minutes| minutes.as_f64()).unwrap_or_default();
+            let minutes = minutes.and_then(|minutes| number::rounded(&minutes).as_f64()).unwrap_or_default();
             self.graph.cleanup_grace = self.graph.cleanup_grace.max(Millis((minutes * 60_000.0) as u64));
         }
         let minutes = fields.get("timeout-minutes").map(|yaml| self.templates.number(yaml, &job.vocabulary));

@@ -4,14 +4,14 @@ use serde_json::{Map, Value};
 use slackwater_engine::{
     Expr,
     expr::{loose, marks},
-    value,
+    number, value,
 };
 
 use super::{
     Lowering,
     expression::Vocabulary,
     known::Known,
-    template::{has_expression, plain},
+    template::{as_written, has_expression, plain},
     workflow::Workflow,
 };
 use crate::{
@@ -64,7 +64,13 @@ impl Kind {
             _ if given.is_array() || given.is_object() => None,
             Self::Text => Some(loose::to_text(given).into()),
             Self::Flag => loose::to_text(given).trim().to_lowercase().parse::<bool>().ok().map(Value::from),
-            Self::Number => value::to_number(given).map(Value::from),
+            Self::Number => {
+                let text = value::to_text(given);
+                match number::written(text.trim()) {
+                    Some(number) => Some(as_written(number, text.trim())),
+                    None => value::to_number(given).map(|_| text.trim().into()),
+                }
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use slackwater_engine::{Binding, Expr};
+use slackwater_engine::{Binding, Expr, number};
 
 use super::expression::{DISPATCHED, Fault, Syntax, Vocabulary, interpolations, is_status_call, text, truth};
 use crate::{
@@ -118,7 +118,7 @@ impl Templates<'_> {
     }
 
     pub fn number(&mut self, yaml: &Yaml, vocabulary: &Vocabulary) -> Expr {
-        if !has_expression(yaml) && plain(yaml).as_f64().is_none_or(|number| number <= 0.0) {
+        if !has_expression(yaml) && number::rounded(&plain(yaml)).as_f64().is_none_or(|number| number <= 0.0) {
             self.reader.mismatch::<()>(yaml, "a number above zero", "write it without quotes or a unit");
         }
         self.value(yaml, &vocabulary.plain())
@@ -234,14 +234,15 @@ pub(super) fn has_expression(yaml: &Yaml) -> bool {
 /// The value with no expression evaluated.
 pub(super) fn plain(yaml: &Yaml) -> Value {
     match yaml.content() {
-        Content::Scalar { text, .. } => match yaml.non_text().map(|value| (value.as_f64(), value)) {
-            Some((Some(number), _)) if number.fract() == 0.0 && number.abs() < 1e15 => (number as i64).into(),
-            Some((_, value)) => value,
-            None => text.as_str().into(),
-        },
+        Content::Scalar { text, .. } => as_written(yaml.data(), text),
         Content::List(items) => items.iter().map(plain).collect(),
         Content::Map(entries) => entries.iter().map(|(key, entry)| (key.clone(), plain(&entry.value))).collect(),
     }
+}
+
+/// Keeps a float as its spelling, since these expressions would print `2.0` as `2`.
+pub(super) fn as_written(value: Value, spelling: &str) -> Value {
+    if value.is_f64() { number::keep(spelling) } else { value }
 }
 
 /// A list as it is, and anything else as a list of itself.

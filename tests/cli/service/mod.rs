@@ -11,6 +11,6 @@ mod rights;
 mod runs;
 pub mod server;
 mod serving;
-mod triggers;
+pub mod triggers;
 mod upkeep;
 mod workflows;

@@ -1,6 +1,7 @@
 //! In native workflows, failures carry and values arrive as they were written.
 
 mod calls;
+mod numbers;
 
 use crate::desk::{Desk, steps};
 
