@@ -5,6 +5,7 @@ use futures::{
     Stream, TryStreamExt,
     stream::{self, BoxStream},
 };
+use slackwater_engine::json;
 
 use crate::{ApiError, ErrorKind, RunObject, StepView};
 
@@ -45,6 +46,8 @@ impl RunObject {
             {
                 write(&mut chunk, &part, std::mem::take(&mut is_first)).map_err(unwritable)?;
             }
+            // A chunk holds whole steps, so no number is split between two.
+            let chunk = json::show_spellings(str::from_utf8(&chunk).map_err(unwritable)?).into_owned();
             Ok::<_, ApiError>((!chunk.is_empty()).then(|| (chunk.into(), (parts, is_first))))
         }))
     }

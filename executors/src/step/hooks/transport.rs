@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Deserialize;
 use serde_json::Value;
+use slackwater_engine::json;
 use slackwater_store::Stream;
 
 use super::{
@@ -88,8 +89,8 @@ impl Hook {
             StepError::failed("bad_config", format!("it cannot be sent: {}", error.without_url()))
         };
         let client = client.tls_danger_accept_invalid_certs(!verify).build().map_err(unsendable)?;
-        let request =
-            filled.iter().fold(client.post(url).json(context), |request, (name, value)| request.header(name, value));
+        let request = client.post(url).header("content-type", "application/json").body(json::to_string(context));
+        let request = filled.iter().fold(request, |request, (name, value)| request.header(name, value));
         let request = request.build().map_err(unsendable)?;
         let answer = async {
             let mut response = client.execute(request).await?;
@@ -118,8 +119,8 @@ async fn run(program: &Program, step: &Step, context: &Value) -> Result<Answer, 
     // Sub-agents' hooks run side by side within one step.
     static RUNS: AtomicU64 = AtomicU64::new(0);
     let path = format!("{}/hook-{}.json", step.sandbox.scratch(), RUNS.fetch_add(1, Ordering::Relaxed));
-    step.sandbox.write_file(&path, context.to_string().into()).await?;
-    let mut command = program.command(step, context.to_string().into()).await?;
+    step.sandbox.write_file(&path, json::to_string(context).into()).await?;
+    let mut command = program.command(step, json::to_string(context).into()).await?;
     command.env.insert("FABRO_HOOK_CONTEXT".into(), path.clone());
     for (name, field) in
         [("EVENT", "event"), ("RUN_ID", "run_id"), ("WORKFLOW", "workflow_name"), ("NODE_ID", "node_id")]
