@@ -103,7 +103,8 @@ impl Job {
         let malformed = || StepError::failed("bad_config", "there is no `github` context");
         let github = contexts.get_mut("github").and_then(Value::as_object_mut).ok_or_else(malformed)?;
         let event_path = format!("{}/event.json", step.sandbox.scratch());
-        step.sandbox.write_file(&event_path, json!(github.get("event")).to_string().into()).await?;
+        let event = slackwater_engine::json::to_string(&json!(github.get("event")));
+        step.sandbox.write_file(&event_path, event.into()).await?;
         github.extend(variables(json!({
             "job": plan.id,
             "run_id": origin.id,

@@ -148,9 +148,10 @@ jobs:
         run: |
           echo ${{{{ matrix.python }}}} $GO $WHOLE ${{{{ inputs.n }}}} ${{{{ github.event.sum }}}} > SCRATCH/out
           echo $ALL >> SCRATCH/out
+          grep -o '.sum.:[^,}}]*' $GITHUB_EVENT_PATH >> SCRATCH/out
 "
     );
     desk.write("event.json", r#"{"sum": 19.90}"#).write(".github/workflows/w.yml", &workflow);
     desk.ok("run .github/workflows/w.yml --event workflow_dispatch --payload event.json -i n=123456789012345678901");
-    assert_eq!(desk.lines("out"), ["3.10 1.20 2.0 123456789012345678901 19.90", &list]);
+    assert_eq!(desk.lines("out"), ["3.10 1.20 2.0 123456789012345678901 19.90", &list, r#""sum":19.90"#]);
 }
