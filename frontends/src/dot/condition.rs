@@ -10,6 +10,8 @@ pub struct Condition(pub Vec<Vec<Clause>>);
 pub struct Clause {
     pub negated: bool,
     pub key: String,
+    /// The value of the input or var that the key names, if it names one.
+    pub given: Option<String>,
     pub test: Test,
     pub value: String,
 }
@@ -45,6 +47,23 @@ pub const FAILED: &str = "failed";
 pub const SKIPPED: &str = "skipped";
 pub const RETRY: &str = "retry";
 
+/// The language's own keys that are unlike any which an author would make up.
+const OWN_KEYS: [&str; 13] = [
+    "outcome",
+    "preferred_label",
+    "failure_class",
+    "command.output",
+    "tool.output",
+    "tool_stdout",
+    "tool.last_line",
+    "last_response",
+    "human.gate.selected",
+    "human.gate.label",
+    "human.gate.text",
+    "stack.child.status",
+    "stack.child.outcome",
+];
+
 type Fill<'a> = dyn FnMut(&str) -> Option<String> + 'a;
 
 fn is_sign(c: char) -> bool {
@@ -57,7 +76,7 @@ fn is_slip(word: &str, meant: &str) -> bool {
 }
 
 impl Condition {
-    /// `fill` gives what a clause's value stands for, if not for itself.
+    /// `fill` gives what a clause's key or value stands for, if not for itself.
     pub fn parse(text: &str, fill: &mut Fill) -> Result<Self, String> {
         let (mut rest, mut alternatives, mut clauses) = (text, Vec::new(), Vec::new());
         loop {
@@ -150,18 +169,23 @@ impl Clause {
             value = literal(rest, test)?;
             value = fill(&value).unwrap_or(value);
         }
-        Self { negated, key: key.to_owned(), test, value }.checked()
+        let given = match key.split_once('.') {
+            Some(("inputs" | "vars", _)) => fill(&format!("{{{{ {key} }}}}")),
+            _ if key.starts_with('$') => Some(fill(key).ok_or_else(|| format!("`{key}` is none of the `vars`"))?),
+            _ => None,
+        };
+        Self { negated, key: key.to_owned(), given, test, value }.checked()
     }
 
     fn checked(mut self) -> Result<Self, String> {
         let (key, value) = (&self.key, &self.value);
-        if is_slip(self.name(), "outcome") {
-            return Err(format!("`{key}` is most likely a slip for `outcome`"));
+        if let Some(meant) = OWN_KEYS.iter().find(|meant| is_slip(self.name(), meant)) {
+            return Err(format!("`{key}` is most likely a slip for `{meant}`"));
         }
         match self.test {
             Test::Truthy => {}
             Test::Equal if self.name() == "outcome" => {
-                if value.is_empty() || value.contains(char::is_whitespace) {
+                if value.is_empty() || value.contains(|c: char| c == ',' || c.is_whitespace()) {
                     return Err(format!("an outcome is one word, not `{value}`"));
                 }
                 self.value = match value.to_lowercase().as_str() {

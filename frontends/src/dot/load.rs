@@ -190,8 +190,11 @@ impl Loader<'_, '_> {
 
 fn condition(text: &Attribute, values: &Values, diagnostics: &mut Diagnostics) -> Option<Condition> {
     let hint = "write clauses such as `outcome=succeeded` or `context.score > 80`, with `&&` or `||` between them";
-    let parsed =
-        Condition::parse(&text.value, &mut |value| attribute::value_of(value, "0", &text.at, values, diagnostics));
+    let parsed = Condition::parse(&text.value, &mut |word| {
+        let var = word.strip_prefix('$').filter(|name| values.short_names.iter().any(|short| short == name));
+        let in_full = var.map(|name| format!("{{{{ vars.{name} }}}}"));
+        attribute::value_of(in_full.as_deref().unwrap_or(word), "0", &text.at, values, diagnostics)
+    });
     let clauses = parsed.iter().flat_map(Condition::clauses);
     if clauses.flat_map(|clause| [&clause.key, &clause.value]).any(|text| parts(text).len() > 1) {
         let (message, hint) = ("a condition is no template", "a value may stand alone after an operator");

@@ -68,6 +68,9 @@ impl Schema {
             None if is_routing => Err(format!("it holds no JSON object with any of {}", FIELDS.join(", "))),
             None => Err("it holds no JSON object".to_owned()),
             Some(Err(fault)) => Err(fault),
+            Some(Ok(object)) if is_routing && misplaces_outcome(&object) => {
+                Err("it must say how the stage ended in `outcome`".to_owned())
+            }
             Some(Ok(object)) if is_routing => Directive::deserialize(object)
                 .map_err(|_| WRONG_TYPE.to_owned())
                 .and_then(|directive| directive.follow(stage, output)),
@@ -84,7 +87,7 @@ impl Schema {
         static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\{\s*"[^"\n]*"\s*:"#).expect("it is valid"));
         static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
             let field = FIELDS.join("|");
-            let quoted = format!(r#"\{{(?:[^{{}}]*,)?\s*["'](?:{field})["']\s*:"#);
+            let quoted = format!(r#"\{{(?:[^{{}}]*,)?\s*["'“‘](?:{field})["'”’]\s*:"#);
             Regex::new(&format!(r"{quoted}|(?ms)^\{{\s*(?:{field})\s*:.*\}}[\s`]*\z")).expect("it is valid")
         });
         let is_routing = self.0 == "routing";
@@ -150,7 +153,21 @@ impl Directive {
 
 /// Whether it has a routing field, of whatever type.
 fn is_directive(object: &Value) -> bool {
-    FIELDS.iter().any(|field| object.get(field).is_some())
+    let mut names = object.as_object().into_iter().flat_map(Map::keys);
+    names.any(|name| FIELDS.contains(&name.as_str()) || name.eq_ignore_ascii_case("outcome"))
+}
+
+/// Whether a directive with no `outcome`, which would be a success, tells how the stage ended in another field.
+fn misplaces_outcome(directive: &Value) -> bool {
+    let tells = |(name, value): (&String, &Value)| {
+        let word = value.as_str().unwrap_or_default().trim().to_lowercase();
+        match name.to_lowercase().as_str() {
+            "outcome" | "failure_reason" => !word.is_empty(),
+            "status" | "result" => matches!(word.as_str(), "fail" | "failed" | "failure" | "error" | "retry"),
+            _ => false,
+        }
+    };
+    directive["outcome"].is_null() && directive.as_object().into_iter().flatten().any(tells)
 }
 
 pub enum Piece<'a> {

@@ -34,9 +34,12 @@ impl Decision {
 
 /// The last decision in the text, or the last attempt at one. `None` if it has neither.
 pub(super) fn last_in(text: &str) -> Option<Answer> {
-    static ATTEMPT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?i)decision["']?\s*[:=]"#).expect("it is valid"));
+    static ATTEMPT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?im)decision["']?\s*[:=]|^(?:block|deny)\s*\z"#).expect("it is valid"));
     const UNKNOWN: &str = "its decision is not `proceed`, `block`, `skip`, or `override` with an `edge_to`";
-    let answers = pieces(text).filter_map(|piece| match piece {
+    // In UTF-16, which Windows' tools write, a NUL stands beside each ASCII character.
+    let text = text.replace('\0', "");
+    let answers = pieces(&text).filter_map(|piece| match piece {
         Piece::Object(object) if object.get("decision").is_some() => {
             Some(Decision::deserialize(object).map_err(|_| UNKNOWN.to_owned()))
         }
@@ -48,6 +51,7 @@ pub(super) fn last_in(text: &str) -> Option<Answer> {
 
 /// An endpoint's answer is empty, a bare acknowledgement, or a decision. Anything else may be a proxy's login page.
 pub(super) fn of_body(body: &[u8]) -> Answer {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     if body.trim_ascii().is_empty() {
         return Ok(Decision::Proceed);
     }

@@ -41,6 +41,11 @@ pub fn is_command_output(name: &str) -> bool {
     matches!(name, COMMAND_OUTPUT | TOOL_OUTPUT | "tool_stdout")
 }
 
+/// Whether the key holds text as a command or a model gave it.
+pub fn is_printed(name: &str) -> bool {
+    is_command_output(name) || matches!(name, "tool.last_line" | "last_response") || name.starts_with("response.")
+}
+
 impl Builder<'_, '_> {
     /// The value of a key as the stage sees it. `context.NAME` is that very key, or else `NAME`.
     pub fn lookup(&self, key: &str, stage: &Stage, view: &View) -> Expr {

@@ -5,7 +5,7 @@ use slackwater_engine::{Expr, Operator, graph::Arm, number, value::to_number};
 
 use super::{
     call,
-    context::{RESULTS, is_command_output},
+    context::{RESULTS, is_command_output, is_printed},
     flow::Builder,
     literal,
     policy::VALUE_CUT,
@@ -35,6 +35,12 @@ fn is_equal(value: Expr, text: Expr, wanted: &str) -> Expr {
         Some(number) => Expr::Any(vec![same_text, value.equals(number)]),
         None => same_text,
     }
+}
+
+/// Printed text without what its reader does not see: byte order marks, the CR of a CRLF, and final newlines.
+fn as_read(printed: Expr) -> Expr {
+    let unmarked = call("replace", [printed, literal("\u{feff}"), literal("")]);
+    call("trim_end", [call("replace", [unmarked, literal("\r\n"), literal("\n")]), literal("\n")])
 }
 
 /// Whether the preferred label is this one, with an accelerator or without.
@@ -83,9 +89,10 @@ impl Builder<'_, '_> {
     }
 
     fn test(&self, clause: &Clause, stage: &Stage, view: &View) -> Expr {
-        let (value, wanted) = (self.lookup(&clause.key, stage, view), clause.value.as_str());
-        let text = match is_command_output(clause.name()) {
-            true => call("trim_end", [value.clone(), literal("\n")]),
+        let value = clause.given.as_deref().map_or_else(|| self.lookup(&clause.key, stage, view), literal);
+        let wanted = clause.value.as_str();
+        let text = match is_printed(clause.name()) {
+            true => as_read(value.clone()),
             false => call("to_string", [value.clone()]),
         };
         let bound = || number::written(wanted).unwrap_or_else(|| to_number(&wanted.into()).into());

@@ -39,6 +39,7 @@ impl<'a> Builder<'a, '_> {
             }
             arms.push(arm(self.share("stopped", |node| node), Some(stops), Some(Expr::NULL)));
         }
+        arms.extend(self.refuse_unknown_label(id, view, policy));
         let to_join = self.plan.forks.get(&id).map(|fork| Edge::plain(id, fork.join, &stage.at));
         let routes = match (stage.kind, &to_join) {
             (_, Some(edge)) => vec![(edge, policy.falls_through(view))],
@@ -135,6 +136,26 @@ impl<'a> Builder<'a, '_> {
         let routes =
             if self.pipeline().stages[id].kind == Kind::Parallel { Vec::new() } else { self.explicit_routes(id, view) };
         Expr::Any(routes.into_iter().filter_map(|(_, guard)| guard).collect())
+    }
+
+    /// Where only labels tell a stage's edges apart, none of them is a default for a label that is on no edge.
+    fn refuse_unknown_label(&mut self, id: StageId, view: &View, policy: &Policy) -> Option<Arm> {
+        let (pipeline, edges) = (self.pipeline(), self.ranked(id, false));
+        let stage = &pipeline.stages[id];
+        let labels: Vec<&str> = edges.iter().map(|edge| edge.label()).collect::<Option<_>>()?;
+        let is_tied = matches!(&edges[..], [first, second, ..] if first.weight() == second.weight());
+        let goes_by_label = !matches!(stage.kind, Kind::Human | Kind::Parallel) && !pipeline.is_random(id);
+        if !is_tied || !goes_by_label || view.label == Expr::NULL {
+            return None;
+        }
+        let unknown = [view.label.clone(), !self.explicit_route(id, view)];
+        let guard = Expr::All(unknown.into_iter().chain(policy.falls_through(view)).collect());
+        let message = Expr::Text(vec![
+            literal(format!("no edge out of `{}` has the label `", stage.id)),
+            view.label.clone(),
+            literal(format!("`, only: {}", labels.join(", "))),
+        ]);
+        Some(self.abort("route.dead_end", Some(guard), message))
     }
 
     /// The last tier: of the edges with no condition, the first by rank, or one drawn by weight.
