@@ -173,6 +173,10 @@ impl Frontends {
 
 /// Whether a YAML file has `key:` at its top level, judged by its lines alone so that a faulty file is still known.
 pub(crate) fn has_top_level_key(text: &str, key: &str) -> bool {
+    // JSON is YAML too, and its lines say nothing of its levels.
+    if let Ok(Value::Object(fields)) = serde_json::from_str(text) {
+        return fields.contains_key(key);
+    }
     let lines = || text.split(['\n', '\r']).map(|line| (line, line.trim_start_matches(' ')));
     // The whole file may be indented, as one that was copied from a page often is.
     let entries = lines().filter(|(_, rest)| !rest.trim().is_empty() && !rest.starts_with(['#', '-', '%', '.']));

@@ -5,6 +5,7 @@ use slackwater_executors::step::HoldServices;
 
 use crate::{
     contexts::{Variables, text},
+    given::Given,
     matchers::Matchers,
 };
 
@@ -16,12 +17,17 @@ pub(crate) struct Requests {
     pub env: Variables,
     pub path: Vec<String>,
     pub annotations: Vec<Value>,
+    /// The names and values that its files have as `name=value` lines.
+    pub assignments: Vec<(String, String)>,
+    /// The name of a command that it printed, and that an outsider wrote.
+    pub foreign_command: Option<String>,
     /// It fails the step.
     pub fault: Option<String>,
 }
 
 pub(crate) struct Commands<'a> {
     pub hold: &'a dyn HoldServices,
+    pub given: &'a Given<'a>,
     /// `ACTIONS_ALLOW_UNSECURE_COMMANDS`, without which `set-env` and `add-path` are refused.
     pub allows_unsafe: bool,
     pub shows_debug: bool,
@@ -41,6 +47,16 @@ pub(crate) enum MatcherChange {
 
 /// The most that are kept of one process's.
 const MAX_ANNOTATIONS: usize = 50;
+
+/// The commands that change more than what the log shows.
+#[rustfmt::skip]
+const EFFECTIVE: [&str; 8] = [
+    "set-output", "save-state", "set-env", "add-path", "add-mask", "stop-commands", "add-matcher", "remove-matcher",
+];
+
+pub(crate) fn is_command(line: &str) -> bool {
+    parse(line).is_some()
+}
 
 fn unescape(text: &str) -> String {
     text.replace("%0D", "\r").replace("%0A", "\n").replace("%25", "%")
@@ -75,6 +91,13 @@ impl Commands<'_> {
             return self.paused_until.take_if(|token| token == name).map(|_| String::new());
         }
         let (requests, name) = (&mut self.requests, name.to_lowercase());
+        if EFFECTIVE.contains(&name.as_str()) && self.given.has_command(line) {
+            requests.foreign_command.get_or_insert(name.clone());
+            // An outsider may have copied the start of the author's own command, whose secret must still be hidden.
+            if name != "add-mask" {
+                return None;
+            }
+        }
         let key = properties.get("name").map(text);
         match (name.as_str(), key) {
             ("set-env" | "add-path", _) if !self.allows_unsafe => {

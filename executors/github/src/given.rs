@@ -1,4 +1,4 @@
-//! Which of a process's outputs and `GITHUB_ENV` values are outsiders' text, judged by what the process was given.
+//! Which of a process's outputs, `GITHUB_ENV` values and commands are outsiders' text, judged by what it was given.
 
 use std::mem;
 
@@ -9,7 +9,7 @@ use slackwater_executors::step::StepError;
 use crate::{
     Result,
     code::UNSAFE_VALUE,
-    commands::Requests,
+    commands::{Requests, is_command},
     contexts::{Variables, text},
 };
 
@@ -46,6 +46,11 @@ fn is_word(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.+/:@,=".contains(c))
 }
 
+fn forged_entry(name: &str) -> StepError {
+    let hint = "write such text as a `NAME<<DELIMITER` block, with a random delimiter";
+    StepError::failed(UNSAFE_VALUE, format!("a line of an outsider's text would set `{name}`; {hint}"))
+}
+
 impl<'a> Given<'a> {
     /// `sources` are the process's script or inputs, `env` is all of its variables, and `own_env` those that its step
     /// sets. All have their marks.
@@ -68,6 +73,10 @@ impl<'a> Given<'a> {
 
     /// Marks outsiders' text in the outputs and variables that the process has set. If it fails, none is set.
     pub fn mark(&self, requests: &mut Requests) -> Result<()> {
+        if let Err(refusal) = self.check(requests) {
+            *requests = Requests { annotations: mem::take(&mut requests.annotations), ..Requests::default() };
+            return Err(refusal);
+        }
         let mark = |(name, value): (String, Value)| {
             let marked = self.marked(&name, text(&value))?;
             Ok((name, marked.into()))
@@ -78,6 +87,46 @@ impl<'a> Given<'a> {
         Ok(())
     }
 
+    /// Whether a printed line is a workflow command that an outsider wrote.
+    pub fn has_command(&self, line: &str) -> bool {
+        let line = line.trim();
+        let mut given = self.texts.iter().flat_map(|text| text.lines()).map(str::trim);
+        let mut sent = marks::texts(&self.github["event"]).into_iter().flat_map(str::lines);
+        given.any(|start| line.starts_with(start) && is_command(start)) || sent.any(|sent| sent.trim() == line)
+    }
+
+    /// Refuses the requests if a line of an outsider's text has become one of them.
+    fn check(&self, requests: &Requests) -> Result<()> {
+        let refuse = |message: String| Err(StepError::failed(UNSAFE_VALUE, message));
+        if let Some(name) = &requests.foreign_command {
+            let hint = "print such text after `::stop-commands::` with a random token";
+            return refuse(format!("a line of an outsider's text would be the command `{name}`; {hint}"));
+        }
+        if let Some((name, _)) = requests.assignments.iter().find(|(name, value)| self.is_forged(name, value)) {
+            return Err(forged_entry(name));
+        }
+        let is_later_line = |folder: &String| self.later_lines().any(|line| line.trim() == folder.trim());
+        if requests.path.iter().any(|folder| is_later_line(folder) && !self.is_written_out(folder)) {
+            return refuse("a line of an outsider's text would be added to `PATH`".into());
+        }
+        Ok(())
+    }
+
+    fn later_lines(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().flat_map(|text| text.split('\n').skip(1))
+    }
+
+    /// Whether this `name=value` is a later line of an outsider's text, which the process may have trimmed or edited.
+    fn is_forged(&self, name: &str, value: &str) -> bool {
+        let is_authors_name = || self.code.iter().any(|code| code.contains(&format!("{name}=")));
+        let mut assignments = self.later_lines().filter_map(|line| line.split_once('='));
+        let is_like = assignments.any(|(their_name, their_value)| {
+            their_name.trim().eq_ignore_ascii_case(name.trim())
+                && (value.trim().starts_with(their_value.trim()) || !is_authors_name())
+        });
+        is_like && !self.is_written_out(&format!("{name}={value}"))
+    }
+
     fn marked(&self, name: &str, value: String) -> Result<String> {
         let entry = format!("{name}={value}");
         let is_copy = self.is_copy_of_event(&value);
@@ -85,11 +134,8 @@ impl<'a> Given<'a> {
             return Ok(value);
         }
         let block = format!("{name}<<");
-        let mut later_lines = self.texts.iter().flat_map(|text| text.split('\n').skip(1));
-        if later_lines.any(|line| line == entry || line.starts_with(&block)) {
-            let hint = "write such text as a `NAME<<DELIMITER` block, with a random delimiter";
-            let message = format!("a line of an outsider's text would set `{name}`; {hint}");
-            return Err(StepError::failed(UNSAFE_VALUE, message));
+        if self.later_lines().any(|line| line == entry || line.starts_with(&block)) {
+            return Err(forged_entry(name));
         }
         if is_copy || !self.texts.iter().all(|text| is_word(text)) {
             return Ok(marks::marked(&value));

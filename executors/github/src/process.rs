@@ -61,8 +61,10 @@ impl Runner<'_> {
         let mut env = self.environment(level, launch.image.is_none()).await?;
         env.extend(FILES.map(String::from).into_iter().zip(files.clone()).chain(launch.command.env));
         let is_on = |name| env.get(name).is_some_and(|value: &String| value.eq_ignore_ascii_case("true"));
+        let given = Given::new(&launch.sources, &variables, &level.env, &self.job.contexts["github"]);
         let mut commands = Commands {
             hold: hold(self.step)?,
+            given: &given,
             allows_unsafe: is_on("ACTIONS_ALLOW_UNSECURE_COMMANDS"),
             shows_debug: env.contains_key("RUNNER_DEBUG"),
             paused_until: None,
@@ -77,7 +79,6 @@ impl Runner<'_> {
         };
         let exit = self.follow(process, &mut commands).await;
         let read = self.read_files(&files, &mut commands.requests).await;
-        let given = Given::new(&launch.sources, &variables, &level.env, &self.job.contexts["github"]);
         let read = read.and(given.mark(&mut commands.requests));
         let fault = self.grant(commands.requests, level, outputs).await;
         if let Some(failure) = script::failure_of(exit?) {
@@ -198,7 +199,9 @@ impl Runner<'_> {
         {
             let faulty = |fault| StepError::failed("bad_output_file", format!("${}: {fault}", FILES[position]));
             let entries = env_file::parse(&file(position)).map_err(faulty)?;
-            values.extend(entries.into_iter().map(|(name, value)| (name, Value::from(value))));
+            let lines = entries.iter().filter(|entry| !entry.is_block);
+            requests.assignments.extend(lines.map(|entry| (entry.name.clone(), entry.value.clone())));
+            values.extend(entries.into_iter().map(|entry| (entry.name, Value::from(entry.value))));
         }
         Ok(())
     }

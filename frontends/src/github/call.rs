@@ -11,7 +11,7 @@ use slackwater_engine::{
 use super::{
     Lowering,
     expression::{Vocabulary, text, truth},
-    inputs::{Declared, Kind, MARKED_INPUTS},
+    inputs::{Declared, Kind, MARKED_DISPATCH, MARKED_INPUTS},
     job::{Job, MARKED_OUTPUTS},
     known::Known,
     lookup::Lookup,
@@ -53,8 +53,16 @@ impl Lowering<'_> {
         }
         let inputs = self.arguments(job, &declared, &job.vocabulary);
         let marked_inputs = self.arguments(job, &declared, &job.vocabulary.marking());
-        let (outer, known_inputs) = (&job.workflow.known.params, job.workflow.known.value(&inputs));
-        let params = json!({ "github": outer["github"], "vars": outer["vars"], "inputs": known_inputs });
+        let outer = &job.workflow.known;
+        let known_marks = outer.value(&marked_inputs);
+        let known_inputs = outer.value(&inputs).filter(|_| known_marks.is_some());
+        let params = json!({
+            "github": outer.params["github"],
+            "vars": outer.params["vars"],
+            "inputs": known_inputs,
+            MARKED_INPUTS: known_marks,
+            MARKED_DISPATCH: outer.params[MARKED_DISPATCH],
+        });
         workflow.known = Known::new(params, known_inputs.is_some());
         let findings = self.lookup.as_ref().map(|_| ("lookup", Lookup::findings()));
         let own =

@@ -1,6 +1,6 @@
 //! Where a job runs: `runs-on` and `container`, as the scope of its steps.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use slackwater_engine::{
     Expr, ScopeSpecId,
     graph::{Action, Checkpoints, Node, ScopeSpec},
@@ -20,6 +20,8 @@ const OTHER_SYSTEMS: &str = r"(^|[^a-z])(windows|win|macos|mac|osx|darwin)([^a-z
 /// Labels that ask only for Linux, which every worker is. Any other label must be one of a pool's.
 const ANY_LINUX: &str = r"ubuntu|^(self-hosted|linux|x64)$";
 const ARM: &str = r"ubuntu[^,]*[^a-z](arm|arm64|aarch64)([^a-z]|$)";
+/// An image's name with no marked text, or with some only in its tag or digest.
+const AUTHORS_IMAGE: &str = r"^[^\x00]*$|^[^\x00]+[:@][A-Za-z0-9_.:@\x00-]*$";
 const RUNS_ON: &str = "unsupported.runs_on";
 
 pub(super) struct Placement {
@@ -40,6 +42,16 @@ fn matches(label: Expr, pattern: &str) -> Expr {
 
 fn is_object(value: &Expr) -> Expr {
     Expr::call("type_of", [value.clone()]).equals("object")
+}
+
+/// The image, or a failure if outsiders' text would choose more than its tag. `marked` is the image with its marks.
+fn unless_foreign(image: Expr, marked: Expr) -> Expr {
+    let is_authors = Expr::call("matches", [text(marked), Expr::literal(AUTHORS_IMAGE)]);
+    let message = "an outsider's text would choose the image to run; write the image's name in the workflow, and \
+                   compute only its tag";
+    // No list is this short, so the call always fails.
+    let failure = Expr::call("at_most", [Expr::List(vec![Expr::NULL]), Expr::literal(0)]);
+    is_authors.then_else(image, Expr::call("or_fail", [failure, Expr::literal(message)]))
 }
 
 impl Lowering<'_> {
@@ -158,7 +170,9 @@ impl Lowering<'_> {
             for key in ["options", "volumes"].into_iter().filter(|key| known.iter().any(|it| is_true(&it[key]))) {
                 self.report_container_key(key, yaml.span, Severity::Error);
             }
-            return is_object(&value).then_else(value.clone().field("image"), value);
+            let marked = self.templates.value(yaml, &job.vocabulary.marking());
+            let name = |value: Expr| is_object(&value).then_else(value.clone().field("image"), value);
+            return unless_foreign(name(value), name(marked));
         }
         let keys = ["image", "env", "options", "ports", "volumes", "credentials", "command", "entrypoint"];
         let fields = self.templates.reader.fields(yaml, "a container", &keys);
@@ -175,7 +189,8 @@ impl Lowering<'_> {
             };
             self.report_container_key(key, entry.key, severity);
         }
-        let image = self.templates.reader.required(fields, "image");
-        image.map_or(Expr::Literal(Value::Null), |image| self.templates.text(image, &job.vocabulary))
+        let Some(image) = self.templates.reader.required(fields, "image") else { return Expr::NULL };
+        let marked = self.templates.value(image, &job.vocabulary.marking());
+        unless_foreign(self.templates.text(image, &job.vocabulary), marked)
     }
 }

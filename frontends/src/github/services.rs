@@ -3,16 +3,20 @@
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use slackwater_engine::{Expr, Millis};
+use slackwater_engine::{Expr, Millis, expr::marks};
 
 use super::{
     Lowering,
     expression::{Syntax, interpolations, text},
     job::Job,
     permissions::Access,
+    script::protect_script,
     template::as_list,
 };
-use crate::yaml::{Entry, Yaml};
+use crate::{
+    shell::Tolerance,
+    yaml::{Entry, Yaml},
+};
 
 /// Each is an object by the services' names. One whose image is empty is left out, as on GitHub.
 pub(super) struct Services {
@@ -38,7 +42,7 @@ impl Lowering<'_> {
             let service = Expr::object([
                 ("image", image.clone()),
                 ("env", env),
-                ("args", Expr::literal(field("command").map_or(Vec::new(), |entry| self.words(job, &entry.value)))),
+                ("args", Expr::literal(field("command").map_or(Vec::new(), |entry| self.command(job, &entry.value)))),
                 ("health", Expr::literal(field("options").map(|entry| self.health(job, &entry.value)))),
             ]);
             let own_ports = field("ports").map_or(Expr::NULL, |entry| self.ports(job, entry));
@@ -98,18 +102,43 @@ impl Lowering<'_> {
         Expr::call("concat", pieces.into_iter().chain([piece(Expr::literal(&written[done..]))]))
     }
 
-    /// Splits at spaces outside quotes. Each expression must be known before the run.
+    fn command(&mut self, job: &Job, yaml: &Yaml) -> Vec<String> {
+        let words = self.words(job, yaml);
+        let quoted: Vec<_> = words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        // The image's entry point may run its arguments as a command, or hand them to a shell.
+        self.check_command(yaml, &quoted.join(" "));
+        words.iter().map(|word| marks::unmarked(word)).collect()
+    }
+
+    /// Reports a command line in which outsiders' text is more than a plain word, or could be a command.
+    fn check_command(&mut self, yaml: &Yaml, marked: &str) {
+        if let Err(cause) = protect_script(marked, "") {
+            self.report_unsafe(yaml, &cause);
+        }
+    }
+
+    fn report_unsafe(&mut self, yaml: &Yaml, cause: &str) {
+        let message = format!("an outsider's text cannot be kept as data in a service's settings: {cause}");
+        self.templates.reader.error(yaml.span, "script.unsafe_value", message, "pass it through the service's `env`");
+    }
+
+    /// Splits at spaces outside quotes, and marks outsiders' text. Each expression must be known before the run.
     fn words(&mut self, job: &Job, yaml: &Yaml) -> Vec<String> {
         let written = self.templates.reader.text(yaml).unwrap_or_default();
         let mut known = written.to_owned();
         for at in interpolations(written).unwrap_or_default().into_iter().rev() {
-            let lowered = job.vocabulary.compile(&written[at.start + 3..at.end - 2]).ok();
+            let syntax = Syntax::parse(&written[at.start + 3..at.end - 2]);
+            let lowered = syntax.and_then(|syntax| job.vocabulary.lower_marked(&syntax)).ok();
             let value = lowered.and_then(|lowered| job.workflow.known.value(&text(lowered)));
             if value.is_none() {
                 let message = format!("a service's `{}` is not known before the run", &written[at.clone()]);
                 self.templates.reader.error(yaml.span, "unsupported.container_option", message, "write it out");
             }
             known.replace_range(at, value.as_ref().and_then(Value::as_str).unwrap_or_default());
+        }
+        if marks::marked_parts(&known).any(|part| Tolerance::needed_for(part) > Tolerance::Word) {
+            self.report_unsafe(yaml, "it is no plain word");
+            return Vec::new();
         }
         shlex::split(&known)
             .or_else(|| self.templates.reader.mismatch(yaml, "words", "close the quotes"))
@@ -126,12 +155,16 @@ impl Lowering<'_> {
                 Some((option, value)) => (option.to_owned(), value.to_owned()),
                 None => (word, words.next_if(|next| !next.starts_with('-')).unwrap_or_default()),
             };
-            match (option.strip_prefix("--health-"), Millis::parse(&value), value.parse::<u32>()) {
-                (Some("cmd"), ..) => health["command"] = value.into(),
+            let plain = marks::unmarked(&value);
+            match (option.strip_prefix("--health-"), Millis::parse(&plain), plain.parse::<u32>()) {
+                (Some("cmd"), ..) => {
+                    self.check_command(yaml, &value);
+                    health["command"] = plain.into();
+                }
                 (Some(key @ ("interval" | "timeout")), Some(length), _) => health[key] = json!(length),
                 (Some("start-period"), Some(length), _) => start = length,
                 (Some("retries"), _, Ok(count)) => health["retries"] = count.into(),
-                _ => others.push(option),
+                _ => others.push(marks::unmarked(&option)),
             }
         }
         if !others.is_empty() {

@@ -60,3 +60,11 @@ fn a_job_for_arm_does_not_run_on_another_processor() {
     desk.ok("run w.yml --skip-unsupported");
     assert!(!desk.scratch("ran").exists());
 }
+
+#[test]
+fn a_workflow_may_be_written_as_json() {
+    let desk = Desk::embedded();
+    let workflow = r#"{"on": "push", "jobs": {"a": {"runs-on": "linux", "steps": [{"run": "touch SCRATCH/ran"}]}}}"#;
+    desk.write("w.yml", workflow).ok("run w.yml");
+    assert!(desk.scratch("ran").exists());
+}

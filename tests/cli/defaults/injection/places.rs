@@ -199,3 +199,98 @@ steps:
     assert_eq!(run["context"], json!({ "one": { "shown": "me" } }));
     assert_eq!(desk.lines("trace"), ["made-up-42"]);
 }
+
+#[test]
+fn no_line_of_an_issue_becomes_a_command_or_an_entry() {
+    let cases = [
+        ("hi\n::set-output name=ok::true", r#"echo "$T""#),
+        ("##[set-output name=ok;]true", r#"echo "$T, they said""#),
+        ("::stop-commands::never", r#"echo "$T"; echo "::add-mask::made-up-$((6*7))"; echo made-up-$((6*7))"#),
+        ("hi\r\nok=true\r\n", r#"echo "t=$T" | tr -d '\r' >> $GITHUB_OUTPUT"#),
+        ("hi\nOK=TRUE", r#"echo "t=${T,,}" >> $GITHUB_OUTPUT"#),
+        ("hi\nok=true", r#"echo "ok=$(echo no)" >> $GITHUB_OUTPUT; echo "t=$T!" >> $GITHUB_OUTPUT"#),
+        ("hi\nok=true", r#"echo "t=$T" >> $GITHUB_STATE"#),
+        ("hi\n/theirs", r#"echo "/opt/$T" >> $GITHUB_PATH"#),
+    ];
+    for (title, script) in cases {
+        let desk = Desk::embedded();
+        let job = r#"
+steps:
+  - id: a
+    env: {T: '${{ github.event.issue.title }}'}
+    run: SCRIPT
+  - if: always()
+    run: NOTE "[${{ steps.a.outputs.ok }}]" "${PATH/*theirs*/theirs}""#;
+        let run = run(&desk, title, &job.replace("SCRIPT", script)).exits(1).json();
+        assert_eq!(run["steps"][1]["failure"]["class"], "script.unsafe_value", "{script}");
+        desk.ok(&format!("logs {}", text(&run["id"]))).never_says("made-up-42");
+        let trace = desk.lines("trace");
+        assert!(trace[0] == "[]" && trace[1] != "theirs", "{script}: {trace:?}");
+    }
+}
+
+#[test]
+fn the_authors_commands_and_entries_work_beside_an_issue_that_looks_like_them() {
+    let desk = Desk::embedded();
+    let job = r#"
+steps:
+  - id: a
+    env: {T: '${{ github.event.issue.title }}'}
+    run: |
+      echo ::stop-commands::$$; echo "$T"; echo ::$$::
+      echo "::set-output name=ok::$(echo no)"
+      echo "version=$(echo 2)" >> $GITHUB_OUTPUT
+      printf 'body<<%s\n%s\n%s\n' $$ "$T" $$ >> $GITHUB_OUTPUT
+  - run: NOTE ${{ steps.a.outputs.ok }} ${{ steps.a.outputs.version }} ${{ steps.a.outputs.body }}"#;
+    let title = "hi\n::set-output name=ok::true\nversion=1\nbody=x";
+    run(&desk, title, job).exits(0);
+    assert_eq!(desk.lines("trace").join("\n"), format!("no\n2\n{title}"));
+}
+
+/// Runs a job with these keys for an issue with that title, as far as it gets with no Docker daemon.
+fn without_docker(title: &str, keys: &str) -> Ran {
+    let desk = Desk::embedded();
+    let keys = keys.replace("TITLE", "${{ github.event.issue.title }}");
+    let called = "on: {workflow_call: {inputs: {image: {type: string}}}}
+jobs: {a: {runs-on: linux, container: '${{ inputs.image }}', steps: [run: 'true']}}";
+    let rest = if keys.starts_with("uses") { "" } else { ", runs-on: linux, steps: [run: 'true']" };
+    desk.write("called.yml", called).write("event.json", &json!({ "issue": { "title": title } }).to_string());
+    desk.write("w.yml", &format!("on: push\njobs: {{one: {{{keys}{rest}}}}}"));
+    let host = format!("unix://{}", desk.scratch("no-docker.sock").display());
+    Ran::of(desk.command("run w.yml --payload event.json").env("DOCKER_HOST", host))
+}
+
+#[test]
+fn an_outsider_chooses_no_more_of_an_image_than_its_tag() {
+    let places = [
+        "container: 'IMAGE'",
+        "container: {image: 'IMAGE'}",
+        "services: {db: {image: 'IMAGE'}}",
+        "strategy: {matrix: {box: [{image: 'IMAGE'}]}}, container: '${{ matrix.box }}'",
+        "uses: ./called.yml, with: {image: 'IMAGE'}",
+    ];
+    for place in places {
+        for (image, title) in [("TITLE", "theirs"), ("host:5000/TITLE", "theirs"), ("host:TITLE", "5000/theirs")] {
+            without_docker(title, &place.replace("IMAGE", image)).exits(1).says("would choose the image");
+        }
+        without_docker("v1.2", &place.replace("IMAGE", "host:5000/ours:TITLE-slim")).exits(1).says("no Docker daemon");
+    }
+}
+
+#[test]
+fn a_services_command_and_health_check_take_only_a_plain_word_as_an_argument() {
+    let service = |keys: &str| format!("services: {{db: {{image: ours, {keys}}}}}");
+    let commands = [
+        "command: 'TITLE'",
+        "command: 'sh -c TITLE'",
+        "options: '--health-cmd TITLE'",
+        "options: '--health-cmd=TITLE'",
+    ];
+    for keys in commands {
+        without_docker("reboot", &service(keys)).exits(2).says("script.unsafe_value");
+    }
+    for keys in ["command: 'serve --name TITLE'", r#"options: '--health-cmd "ping TITLE"'"#] {
+        without_docker("a\"; reboot; \"", &service(keys)).exits(2).says("script.unsafe_value");
+        without_docker("v1.2", &service(keys)).exits(1).says("no Docker daemon");
+    }
+}
