@@ -59,3 +59,20 @@ async fn the_clock_asks_for_a_revival_four_times_a_day() {
     }
     assert_eq!(revivals, 4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn revival_admits_a_run_whose_turn_was_lost() {
+    let bench = Bench::new();
+    let mut graph = listener();
+    let group = Expr::literal("one");
+    graph.concurrency = Some(graph::Concurrency { group, limit: 1, cancel_in_progress: false, cancel_waiting: false });
+    for run in ["ahead", "behind"] {
+        bench.apply(run, started(run, graph.clone())).await;
+        bench.settle().await;
+    }
+    bench.apply("ahead", go(1)).await;
+    bench.drain(&slackwater_store::port::Queue::Events).await;
+    bench.advancer.revive(&id("behind")).await.unwrap();
+    bench.settle().await;
+    assert_eq!(bench.status("behind").await, RunStatus::Waiting);
+}
