@@ -75,3 +75,12 @@ fn every_way_to_split_a_stream_gives_the_same_text() {
         }
     }
 }
+
+#[test]
+fn what_a_tool_takes_out_of_a_secret_is_masked_too() {
+    let json =
+        r#"{"region": "eu-west-1", "db": {"Password": "made-up-word"}, "private_key": "line-one-11\nline-two-22"}"#;
+    let masker = Masker::new([json, "'in-quotes-33'"]);
+    let printed = "eu-west-1 made-up-word\nline-one-11\nline-two-22\nin-quotes-33";
+    assert_eq!(masker.text(printed), "eu-west-1 ***\n***\n***\n***");
+}

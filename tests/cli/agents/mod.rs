@@ -25,8 +25,13 @@ use crate::desk::{Desk, Ran};
 
 const KEY: &str = "dummy-key-0123456789";
 /// One model for each wire format, as a node's keys.
-pub const MODELS: [&str; 4] =
-    ["model: sonnet", "model: gpt-5.4", "model: gemini-flash", "model: own, provider: openai-compatible"];
+pub const MODELS: [&str; 5] = [
+    "model: sonnet",
+    "model: gpt-5.4",
+    "model: gemini-flash",
+    "model: own, provider: openai-compatible",
+    "model: sonnet, provider: bedrock",
+];
 
 /// A desk whose providers are all one scripted server.
 pub struct Lab {

@@ -65,7 +65,7 @@ fn a_thread_survives_other_tools_a_compaction_and_a_killed_worker() {
 #[test]
 fn any_model_goes_on_from_any_other() {
     of_each_format(|first| {
-        for next in ["sonnet", "gpt-5.4", "gemini-flash", "openai-compatible/other"] {
+        for next in ["sonnet", "gpt-5.4", "gemini-flash", "bedrock/sonnet", "openai-compatible/other"] {
             let lab = Lab::new([shell("echo 1"), shell("echo 2"), Turn::Error(401, "", "no"), say("Done.")]);
             lab.run_node(&format!("agent: {{ text: Go, {first}, fallbacks: [{next}] }}")).exits(0);
         }
@@ -82,6 +82,11 @@ fn an_effort_is_fitted_to_the_model() {
         ("gpt-5.4, reasoning_effort: minimal", "/reasoning", json!({"effort": "low"})),
         ("gpt-4.1, reasoning_effort: high", "/reasoning", Value::Null),
         ("gpt-4o-2024-11-20", "/include", Value::Null),
+        (
+            "bedrock/claude-haiku-4-5, reasoning_effort: medium",
+            "/additionalModelRequestFields/thinking/budget_tokens",
+            json!(8000),
+        ),
     ];
     for (keys, pointer, expected) in cases {
         let lab = Lab::new([say("Hello.")]);
@@ -219,4 +224,16 @@ fn an_overload_is_waited_out_unless_there_is_a_fallback() {
     let lab = Lab::new([busy(529, 5), vec![say("Done.")]].concat());
     lab.run_node("agent: { text: Go, fallbacks: [openai] }").exits(0).says("going on with openai");
     assert_eq!(failure_class(&Lab::new(busy(500, 5)), "prompt: Go"), "transient");
+}
+
+#[test]
+fn bedrock_takes_a_key_or_signs_with_the_workers_role() {
+    let lab = Lab::new([say("Hello.")]);
+    Ran::of(lab.node("prompt: { text: Hi, provider: bedrock }").env("AWS_BEARER_TOKEN_BEDROCK", KEY)).exits(0);
+    let path = "/model/global.anthropic.claude-sonnet-5-5/converse-stream";
+    assert_has(&lab.provider.requests()[0].head, &[path, &format!("Bearer {KEY}")]);
+
+    let Some(lab) = Lab::hosted(&[say("Hello.")]) else { return };
+    lab.run_node("prompt: { text: Hi, provider: bedrock }").exits(0);
+    assert_has(&lab.provider.requests()[0].head, &[path, "/us-east-1/bedrock/aws4_request", "x-amz-security-token"]);
 }

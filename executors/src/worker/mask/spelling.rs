@@ -5,6 +5,7 @@ use base64::{
     engine::GeneralPurpose,
     prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD},
 };
+use serde_json::Value;
 
 use super::{SHORTEST_PART, plain::Plain};
 
@@ -40,6 +41,8 @@ const SPELLINGS: &[fn(&str) -> String] = &[
     // For `printf %q` again, which escapes a tilde where it would be expanded.
     |secret| backslashed(secret, SHELL_SPECIAL).replace("=~", r"=\~").replace(":~", r":\~"),
 ];
+/// Other fields of a JSON secret, such as a region, are settings that steps print and compare.
+const CREDENTIAL_WORDS: [&str; 8] = ["pass", "pwd", "secret", "token", "key", "auth", "credential", "connection"];
 const SHELL_SPECIAL: &str = " !\"$&'()*,;<>?[\\]^`{|}";
 
 /// One spelling, without its control characters.
@@ -75,11 +78,35 @@ pub(super) fn patterns(secret: &str) -> Vec<(usize, usize, Vec<u8>)> {
             offset += line.len();
         }
     }
+    let whole = String::from_utf8_lossy(&plain(secret.trim())).into_owned();
+    for part in inner_parts(&whole).into_iter().filter(|part| part.len() >= SHORTEST_PART) {
+        patterns.extend(whole.find(&part).map(|offset| (0, offset, part.into_bytes())));
+    }
     patterns
 }
 
+/// What a tool takes out of a secret: the text within its quotes, or the credentials among its JSON fields.
+fn inner_parts(secret: &str) -> Vec<String> {
+    let unquoted = ['"', '\''].iter().find_map(|quote| secret.strip_prefix(*quote)?.strip_suffix(*quote));
+    let mut parts = Vec::from_iter(unquoted.map(str::to_owned));
+    let mut unread = Vec::from_iter(serde_json::from_str::<Value>(secret).map(|json| (false, json)));
+    while let Some((is_credential, value)) = unread.pop() {
+        match value {
+            Value::String(text) if is_credential => parts.extend(text.lines().map(str::to_owned)),
+            Value::Array(items) => unread.extend(items.into_iter().map(|item| (is_credential, item))),
+            Value::Object(fields) => unread.extend(
+                fields
+                    .into_iter()
+                    .map(|(key, field)| (CREDENTIAL_WORDS.iter().any(|word| key.to_lowercase().contains(word)), field)),
+            ),
+            _ => {}
+        }
+    }
+    parts
+}
+
 fn json(secret: &str) -> String {
-    let quoted = serde_json::Value::from(secret.trim()).to_string();
+    let quoted = Value::from(secret.trim()).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
