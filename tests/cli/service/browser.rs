@@ -36,7 +36,13 @@ impl Browser {
         let port = || {
             fs::read_to_string(&log).ok()?.split_once("successfully on port ")?.1.split_once('.')?.0.parse::<u16>().ok()
         };
-        eventually(|| port().is_some());
+        eventually(|| {
+            // The driver exits if the port that it was given for IPv6 is taken for IPv4.
+            if browser.driver.try_wait().unwrap().is_some() {
+                browser.driver = command.spawn().unwrap();
+            }
+            port().is_some()
+        });
         browser.session = format!("http://127.0.0.1:{}/session", port().unwrap());
         let args = [
             "--headless",
