@@ -63,6 +63,7 @@ fn strict_examples() -> Value {
         "index_of": [[["a", "b"], "b", 1], [[], 1, null]],
         "type_of": [[null, "null"], [true, "boolean"], [1, "number"], ["", "string"], [[], "list"], [{}, "object"]],
         "to_string": [[null, ""], [[1], "[1]"]],
+        "require_number": [[" 12 ", 12], ["x", null]],
         "to_number": [[" 12 ", 12], ["1.5", 1.5], ["x", null], ["inf", null]],
         "to_json": [["a", "\"a\""]],
         "from_json": [["[1]", [1]], [null, null], ["{", ERROR]],

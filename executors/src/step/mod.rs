@@ -157,6 +157,7 @@ impl Step {
     }
 
     pub fn config<T: DeserializeOwned>(&self) -> Result<T, StepError> {
-        T::deserialize(&*self.assignment.config).map_err(|error| StepError::failed("bad_config", error.to_string()))
+        slackwater_engine::number::from_value(&self.assignment.config)
+            .map_err(|error| StepError::failed("bad_config", error.to_string()))
     }
 }

@@ -100,6 +100,9 @@ impl Lowering<'_> {
         let names =
             Names { env: &[&written.scope.env, &own_env], node: Some(position), softened, ..layout.names(inner) };
         let (mut node, join) = (self.node(written, names), self.join(written.fields));
+        if !layout.declared.is_open {
+            self.check_handler(layout.nodes, position, node.precondition.as_ref());
+        }
         let routed = Some(position).filter(|_| !layout.ends(inner, position));
         let arms = self.connect(layout, &mut node, routed, inner, names);
         let Some((for_each, body)) = written.for_each.as_ref().zip(body) else {

@@ -7,6 +7,7 @@ mod action;
 mod ask;
 mod bodies;
 mod calls;
+mod classes;
 mod env;
 mod expression;
 mod flows;

@@ -89,7 +89,7 @@ impl Lowering<'_> {
             run_on_cancel: self.reader.is_set(fields, "run_on_cancel"),
             cancel_group: fields.get("cancel_group").and_then(|group| self.reader.name(group)).map(str::to_owned),
             budget: fields.get("budget").map(|budget| self.budget(budget, is_step)).unwrap_or_default(),
-            retry: fields.get("retry").map(|retry| self.retry(retry)),
+            retry: fields.get("retry").map(|retry| self.retry(retry, fields.get("step").is_some())),
             set: fields.get("set").map(|set| {
                 let names = Names { stage: Stage::After, ..names };
                 Expr::object(self.reader.entries(set).map(|(key, entry)| (key, self.value(&entry.value, names))))

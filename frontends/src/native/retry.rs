@@ -30,7 +30,8 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn retry(&mut self, yaml: &Yaml) -> Retry {
+    /// With `has_own_classes` the node is of a step kind that names its failures as it likes.
+    pub(super) fn retry(&mut self, yaml: &Yaml, has_own_classes: bool) -> Retry {
         let fields = self.reader.fields(yaml, "`retry`", &["max_attempts", "backoff", "retry_on", "on_exhaustion"]);
         let attempts = self.reader.required(fields, "max_attempts").and_then(|count| self.reader.count(count));
         let mut retry = Retry::attempts(attempts.unwrap_or(1));
@@ -39,7 +40,7 @@ impl Lowering<'_> {
         }
         if let Some(filter) = fields.get("retry_on") {
             let filter = self.reader.fields(filter, "`retry_on`", &["statuses", "classes"]);
-            self.retry_on(filter, &mut retry);
+            self.retry_on(filter, &mut retry, has_own_classes);
         }
         let endings = [("fail", false), ("accept_partial", true)];
         retry.accept_partial =
@@ -47,10 +48,16 @@ impl Lowering<'_> {
         retry
     }
 
-    fn retry_on(&mut self, filter: Fields, retry: &mut Retry) {
+    fn retry_on(&mut self, filter: Fields, retry: &mut Retry, has_own_classes: bool) {
         if let Some(classes) = filter.get("classes") {
-            let classes = self.reader.list(classes).iter().filter_map(|class| self.reader.name(class));
-            (retry.classes, retry.statuses) = (classes.map(str::to_owned).collect(), Vec::new());
+            (retry.classes, retry.statuses) = (Vec::new(), Vec::new());
+            for yaml in self.reader.list(classes) {
+                let Some(class) = self.reader.name(yaml) else { continue };
+                if !has_own_classes {
+                    self.check_class(class, yaml.span);
+                }
+                retry.classes.push(class.to_owned());
+            }
         }
         if let Some(statuses) = filter.get("statuses") {
             let words = [Status::Failure, Status::TimedOut].map(|status| (status.name(), status));

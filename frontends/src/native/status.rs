@@ -28,6 +28,17 @@ pub(super) fn needs_success(expr: &Expr) -> bool {
     }
 }
 
+/// Whether a condition is false unless a failure came before it.
+fn needs_failure(expr: &Expr) -> bool {
+    match expr {
+        Expr::Strict { inner, .. } => needs_failure(inner),
+        Expr::All(parts) => parts.iter().any(needs_failure),
+        Expr::Any(parts) => parts.iter().all(needs_failure),
+        Expr::Binary(Operator::Eq, ..) => compared_with_failure(expr) == Some(&Binding::Status.into()),
+        _ => is_call(expr, "failure") || is_call(expr, "timed_out"),
+    }
+}
+
 pub(super) fn has_part(expr: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
     test(expr) || expr.parts().into_iter().any(|part| has_part(part, test))
 }
@@ -180,6 +191,19 @@ impl Lowering<'_> {
             );
         }
         condition
+    }
+
+    /// Refuses the `if` of a node that waits for a failure, if no edge could bring one.
+    pub(super) fn check_handler(&mut self, nodes: &[WrittenNode], position: usize, condition: Option<&Expr>) {
+        let node = &nodes[position];
+        let Some(yaml) = node.fields.get("if").filter(|_| condition.is_some_and(needs_failure)) else { return };
+        // Items that go in turn see the failure of the one before.
+        let follows_items = node.for_each.as_ref().is_some_and(|for_each| for_each.sequential);
+        if !self.lost_edges && !follows_items && !nodes.iter().flat_map(targets).any(|target| target == position) {
+            let message = format!("no edge leads to `{}`, so it starts with the run and sees no failure", node.name);
+            let hint = "name it in the `next` or `parallel` of each node whose failure it handles";
+            self.reader.error(yaml.span, "if.no_edge", message, hint);
+        }
     }
 
     /// Warns of routes whose `failure()` can be true only for an earlier node, unless they test for this one's too.

@@ -105,6 +105,7 @@ pub static BUILTINS: &[Builtin] = &[
     glances("type_of", 1..=1, |args, _| Ok(type_of(&args[0]).into())),
     pure("to_string", 1..=1, |args| Ok(to_text(&args[0]).into())),
     metered("to_number", 1..=1, numbers::to_number),
+    metered("require_number", 1..=1, numbers::require_number),
     pure("to_json", 1..=1, |args| Ok(json::to_string(&args[0]).into())),
     metered("from_json", 1..=1, text::from_json),
     metered("ceil", 1..=1, |args, context| numbers::round(&args[0], f64::ceil, context)),

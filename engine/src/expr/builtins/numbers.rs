@@ -20,6 +20,16 @@ pub(super) fn to_number(args: &Args<'_>, context: &Context) -> Result<Value, Str
     }
 }
 
+/// Where a missing field would be null and no error, as after a failure, so is what spells no number.
+pub(super) fn require_number(args: &Args<'_>, context: &Context) -> Result<Value, String> {
+    match to_number(args, context)? {
+        Value::Null if context.requires_fields => {
+            Err(format!("{} is no number; use `default(to_number(…), 0)` where it may be none", describe(&args[0])))
+        }
+        number => Ok(number),
+    }
+}
+
 pub(super) fn round(value: &Value, direction: fn(f64) -> f64, context: &Context) -> Result<Value, String> {
     let number = value::to_number(value).ok_or_else(|| format!("expected a number, not {}", describe(value)))?;
     if context.is_exact && !is_whole_of(&number, value) {

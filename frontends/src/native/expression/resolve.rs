@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use slackwater_engine::{
-    Binding, Expr,
+    Binding, Expr, Operator,
     expr::{BUILTINS, builtin},
     value,
 };
@@ -58,6 +58,15 @@ impl Tree {
 
 fn strict(inner: Expr, required: bool) -> Expr {
     Expr::Strict { inner: Box::new(inner), required }
+}
+
+/// An operand of `<` or the like, where the null of a `to_number` would make the test false either way round.
+fn ordered(operand: Expr) -> Expr {
+    match operand {
+        Expr::Call(name, arguments) if name == "to_number" => Expr::call("require_number", arguments),
+        Expr::If(test, then, otherwise) => test.then_else(ordered(*then), ordered(*otherwise)),
+        other => other,
+    }
 }
 
 /// A test of success for each node that a result reads. `None` if it reads anything else that depends on the path taken.
@@ -130,6 +139,9 @@ impl Resolver<'_, '_> {
             Form::Literal(value) => Expr::Literal(value.clone()),
             Form::Field(name) => Expr::literal(name.as_str()),
             Form::Not => !next(),
+            Form::Binary(operator @ (Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge)) => {
+                ordered(next()).binary(*operator, ordered(next()))
+            }
             Form::Binary(operator) => next().binary(*operator, next()),
             Form::If => next().then_else(next(), next()),
             Form::All => Expr::All(parts.collect()),

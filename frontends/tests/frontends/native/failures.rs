@@ -123,7 +123,12 @@ fn write(steps: &[Step]) -> String {
         };
         let group = |arms: &Vec<_>| format!("[{}]", arms.iter().map(arm).collect::<Vec<_>>().join(", "));
         let routes = groups.iter().map(group).collect::<Vec<_>>().join(", ");
-        let test = test.map_or(String::new(), |test| format!("if: {:?}, ", test.0));
+        // A test that plainly needs a failure is refused on a node that no edge leads to.
+        let is_refused = |test: &str| {
+            edges_into(steps, position) == 0 && (test.starts_with("failure()") || test.starts_with("timed_out()"))
+        };
+        let ending = |test: &str| if is_refused(test) { " || false" } else { "" };
+        let test = test.map_or(String::new(), |test| format!("if: \"{}{}\", ", test.0, ending(test.0)));
         let join = if edges_into(steps, position) > 1 { "all" } else { "any" };
         text += &format!(
             "  {name}: {{ {work}, {test}join: {join}, budget: {{ max_firings: 3 }}, parallel: [{routes}] }}\n"

@@ -32,7 +32,7 @@ fn yaml() {
     check("nodes: &all { a: *all }", &["yaml.alias *all"]);
     check_node("run: a, <<: 5", &["yaml.merge 5"]);
     check_node("step: noop, config: {{ x }}", &["yaml.key { x } => `${{ … }}`"]);
-    check("nodes:\n  a:\n    run: a\n    if: ! failure()", &["yaml.tag ! failure() => starts with `!`"]);
+    check("nodes:\n  a:\n    run: a\n    if: ! success()", &["yaml.tag ! success() => starts with `!`"]);
 }
 
 #[test]

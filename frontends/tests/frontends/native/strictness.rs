@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use slackwater_engine::{RunStatus, Start, value::to_text};
 
-use super::graph;
+use super::{graph, lower};
 use crate::driver::Driver;
 
 /// The second node's `keys` see the outputs of a script as `input`.
@@ -17,7 +17,7 @@ fn start(keys: Value) -> Start {
         "nodes": {
             "a": { "run": "a folder=old one=1 zero=0 no=false empty= v=3.10", "set": { "colour": null }, "next": "b" },
             "b": second,
-            "c": { "step": "noop", "join": "any", "if": "failure()", "config": "handled" },
+            "c": { "step": "noop", "join": "any", "if": "!success()", "config": "handled" },
         },
     });
     let child = "\n--- child.yml\nparams: { p: null }\nresult: '${{ !params.p }}'\nnodes: { a: { step: noop } }";
@@ -181,4 +181,42 @@ fn a_calculation_that_overflows_or_would_lose_digits_fails() {
 fn a_run_under_the_first_rules_calculates_and_reads_json_as_it_did() {
     let old = Start { semantics: 1, ..config("[9223372036854775807 + 2, from_json('1.10')]") };
     assert_eq!(outcome(old).as_deref(), Ok("[9.223372036854776e+18,1.1]"));
+}
+
+#[test]
+fn ordering_what_to_number_could_not_read_fails() {
+    for test in ["to_number('abc') > 3", "3 <= to_number(input.empty)", "(true ? to_number(input.folder) : 1) < 3"] {
+        fails(test, "is no number");
+    }
+    gives("[to_number(input.v) > 3, default(to_number('abc'), 0) > 3, to_number('abc')]", "[true,false,null]");
+    assert!(outcome(Start { dry_run: true, ..config("to_number('abc') > 3") }).is_ok());
+}
+
+fn is_refused(sample: &str, code: &str) -> bool {
+    lower(sample).diagnostics.iter().any(|diagnostic| diagnostic.render(false).contains(code))
+}
+
+#[test]
+fn a_handler_that_no_edge_leads_to_is_refused() {
+    for test in ["failure()", "failure() || timed_out()", "status == 'failure' && true"] {
+        let sample = format!("nodes: {{ a: {{ run: a }}, b: {{ if: \"{test}\", run: b }} }}");
+        assert!(is_refused(&sample, "if.no_edge"), "{test}");
+        graph(&sample.replace("run: a", "run: a, next: b"));
+    }
+    graph("nodes: { a: { if: '!failure()', run: a } }");
+}
+
+#[test]
+fn a_near_miss_of_a_class_is_refused() {
+    let sample = |class| {
+        format!("nodes: {{ a: {{ run: a, retry: {{ max_attempts: 2, retry_on: {{ classes: ['{class}'] }} }} }} }}")
+    };
+    for class in
+        ["timout", "Timeout", "timed_out", "exit_code:75", "exit_status", "exit_status: 75", "signal:KILL", "75"]
+    {
+        assert!(is_refused(&sample(class), "retry.unknown_class"), "{class}");
+    }
+    for class in ["timeout", "exit_status:75", "signal:9", "bad_output", "bad_input", "busy"] {
+        graph(&sample(class));
+    }
 }

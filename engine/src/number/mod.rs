@@ -5,9 +5,13 @@
 //! program's own use. [`value`](crate::value) reads that string as a number, and [`json`](crate::json) writes it as one.
 //! (The `arbitrary_precision` feature of `serde_json` would do this, but it breaks floats in other crates' untagged enums.)
 
+mod typed;
+
 use std::cmp::Ordering;
 
 use serde_json::{Number, Value};
+
+pub use self::typed::from_value;
 
 pub(crate) const MARK: char = '\u{fdd0}';
 
