@@ -69,6 +69,17 @@ impl<'a> Login<'a> {
     }
 }
 
+/// Whether an address may hold a password or a token. SSH takes the name of a user, which is neither.
+fn may_hold_login(url: &str) -> bool {
+    let Some((before, _)) = url.rsplit_once('@') else { return false };
+    match before.split_once("://") {
+        Some(("file", _)) => false,
+        Some(("ssh" | "git+ssh", user)) => user.contains(':'),
+        Some(_) => true,
+        None => !before.starts_with(['/', '.']) && before.contains(':'),
+    }
+}
+
 impl Mirror {
     /// What is fetched is kept in `dir`.
     pub fn new(url: String, dir: PathBuf) -> Self {
@@ -111,6 +122,13 @@ impl Mirror {
             Some(Login { scheme, host, path, .. }) => format!("{scheme}://{host}{path}"),
             None => self.url.clone(),
         };
+        // The address goes on git's command line, so one with a login that was not taken out goes nowhere.
+        if may_hold_login(&url) {
+            return Err(io::Error::other(
+                "write the login in SLACKWATER_ACTIONS_URL as `https://USER:PASSWORD@HOST`, \
+                 with `%2F` for a `/` in it and `%40` for any other `@`",
+            ));
+        }
         Ok(format!("{}/{repository}", url.trim_end_matches('/')))
     }
 

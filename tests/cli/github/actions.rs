@@ -190,3 +190,17 @@ fn the_mirrors_password_reaches_it_and_no_command_line() {
     let commands = desk.lines("git").join("\n");
     assert!(commands.contains("/base/some/tools") && !commands.contains("s3cret"), "{commands}");
 }
+
+#[test]
+fn a_login_that_cannot_be_taken_out_of_the_address_is_never_given_to_git() {
+    let desk = Desk::embedded();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap();
+    write(&desk, WORKFLOW, &one_job("\nsteps: [uses: some/tools@v1]"));
+    for login in ["http://me:s3cret/x", "HTTP://me:s3cret", " http://s3cret"] {
+        let mut command = desk.command(&format!("run {WORKFLOW}"));
+        command.env("SLACKWATER_ACTIONS_URL", format!("{login}@{host}")).env("GIT_TRACE", desk.scratch("git"));
+        Ran::of(&mut command).exits(1).says("write the login").never_says("s3cret");
+        assert!(!std::fs::read_to_string(desk.scratch("git")).unwrap_or_default().contains("s3cret"));
+    }
+}
