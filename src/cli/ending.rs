@@ -108,7 +108,7 @@ pub async fn report(slackwater: &Slackwater, summary: &Summary, tally: &Tally) -
 }
 
 /// A sentence for each `isolate` fan-out whose items changed files.
-fn left_files(summary: &Summary) -> impl Iterator<Item = String> {
+pub fn left_files(summary: &Summary) -> impl Iterator<Item = String> {
     summary.left_files.iter().take(MOST_LISTED).map(|(node, items)| {
         let items = count(*items as usize, "item");
         let node = printable(node);

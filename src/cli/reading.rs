@@ -18,7 +18,7 @@ use slackwater::{
 
 use super::{
     args::RunRef,
-    ending::waiting_for,
+    ending::{left_files, waiting_for},
     exit::{Exit, Failure, say},
     session,
     visible::VisibleControls,
@@ -143,6 +143,7 @@ fn describe(
         ("result", (!summary.result.is_null()).then(|| brief(&summary.result))),
     ];
     let fields = fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
+    let left = left_files(&summary).map(|sentence| ["files".to_owned(), sentence]);
     let next = waiting_for(&summary).into_iter().map(|command| ["next".to_owned(), command]);
     let asked = interview.into_iter().map(|exchange| {
         let reply = match (&exchange.by, exchange.ended_at) {
@@ -155,7 +156,7 @@ fn describe(
             format!("{}: {} ({reply})", exchange.question.node, brief(&exchange.question.text.into())),
         ]
     });
-    print_table(&fields.chain(asked).chain(next).collect::<Vec<_>>())?;
+    print_table(&fields.chain(left).chain(asked).chain(next).collect::<Vec<_>>())?;
     let running = summary.running.into_iter().filter_map(|fact| match fact {
         Fact::StepStarted { node, attempt, .. } => Some([node, "running".into(), attempt.to_string(), String::new()]),
         _ => None,

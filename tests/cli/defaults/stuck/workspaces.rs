@@ -74,6 +74,7 @@ fn a_run_says_that_its_items_files_were_left_behind() {
     for desk in Desk::both() {
         desk.write("w.yml", &fan("test ${{ item }} = 0 || touch out"));
         desk.ok("run w.yml --id ID").says("The files that 2 items of make changed were left behind");
+        desk.ok("status ID").says("The files that 2 items of make changed were left behind");
         assert_eq!(desk.inspect("ID")["left_files"], json!({ "make": 2 }));
         desk.write("w.yml", &fan("cat w.yml > /dev/null")).ok("run w.yml").never_says("left behind");
     }
