@@ -40,7 +40,13 @@ impl Run {
         self.vet_splice(id, &node, &mut conclusion.outcome);
         let firing = &self.firings[&id];
         let (attempt, stopped) = (firing.attempt, firing.stop != Stop::No);
-        if let Some(retry) = node.retry.as_ref().filter(|retry| retry.covers(&conclusion.outcome) && !stopped) {
+        if let Some(retry) = node.retry.as_ref().filter(|retry| retry.covers(&conclusion.outcome) && !stopped)
+            && !retry.unless.as_ref().is_some_and(|unless| {
+                unless
+                    .evaluate(&self.scene(id).after(&conclusion.outcome, true))
+                    .is_ok_and(|holds| holds.as_bool() == Some(true))
+            })
+        {
             if attempt < retry.max_attempts {
                 let delay = retry.backoff.delay(attempt, self.draw(id, attempt));
                 let timer = self.set_timer(delay, Purpose::Wake(id));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::{Millis, Outcome, Status};
+use crate::{Expr, Millis, Outcome, Status};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retry {
@@ -17,6 +17,9 @@ pub struct Retry {
     /// A failure that would be retried, with no attempt left, becomes a partial success.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accept_partial: bool,
+    /// A failure for which this holds is final. It sees the attempt's outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unless: Option<Box<Expr>>,
 }
 
 impl Retry {
@@ -27,6 +30,7 @@ impl Retry {
             statuses: vec![Status::Failure, Status::TimedOut],
             classes: Vec::new(),
             accept_partial: false,
+            unless: None,
         }
     }
 

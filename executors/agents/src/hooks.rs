@@ -32,18 +32,26 @@ pub async fn run(session: &Session<'_>) -> Result<Outcome, StepError> {
     outcome
 }
 
-fn about(session: &Session, call: &Call, more: Option<(&str, &str)>) -> Value {
+fn about(session: &Session, call: &Call, aliases: &[String], more: Option<(&str, &str)>) -> Value {
     let mut about = json!({"tool_name": call.name, "tool_call_id": call.id, "tool_input": call.arguments});
+    if !aliases.is_empty() {
+        about["tool_aliases"] = json!(aliases);
+    }
     if let Some((name, text)) = more {
         about[name] = clip(&session.worker.mask(text), TOLD_BYTES).into();
     }
     about
 }
 
-/// A block is the call's failure.
-pub async fn before_tool(session: &Session<'_>, config: &Config, call: &Call) -> Result<(), StepError> {
+/// A block is the call's failure. `aliases` are the tool's other names, on which matchers are tried too.
+pub async fn before_tool(
+    session: &Session<'_>,
+    config: &Config,
+    call: &Call,
+    aliases: &[String],
+) -> Result<(), StepError> {
     let Some(hooks) = &config.tool_hooks else { return Ok(()) };
-    let (aside, about) = (session.aside(true), about(session, call, None));
+    let (aside, about) = (session.aside(true), about(session, call, aliases, None));
     let blocked = hooks.for_tool(&aside, Some(session), "pre_tool_use", about).await?;
     blocked.map_or(Ok(()), |reason| Err(fault(reason)))
 }
@@ -53,6 +61,7 @@ pub async fn after_tool(
     session: &Session<'_>,
     config: &Config,
     call: &Call,
+    aliases: &[String],
     result: &Result<String, StepError>,
 ) -> Result<(), StepError> {
     let Some(hooks) = &config.tool_hooks else { return Ok(()) };
@@ -61,7 +70,8 @@ pub async fn after_tool(
         Err(StepError::Failed { message, .. }) => ("post_tool_use_failure", ("error_message", message.as_str())),
         Err(StepError::Store(_)) => return Ok(()),
     };
-    let blocked = hooks.for_tool(&session.aside(true), Some(session), event, about(session, call, Some(told))).await?;
+    let blocked =
+        hooks.for_tool(&session.aside(true), Some(session), event, about(session, call, aliases, Some(told))).await?;
     blocked.map_or(Ok(()), |reason| Err(fault(reason)))
 }
 

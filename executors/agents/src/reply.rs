@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use slackwater_engine::{Outcome, Status};
-use slackwater_executors::step::command::directive::{BAD_OUTPUT, Schema, Stage};
+use slackwater_executors::step::command::directive::{BAD_OUTPUT, Schema, Stage, hints_at_failure};
 
 use crate::config::Config;
 
@@ -27,7 +27,8 @@ pub fn judge(
     let texts = [text, status_file];
     // A stage need not give a directive, but one that cannot be read may have been meant to report a failure.
     let has_own_file = config.folder.is_some() && !status_file.is_empty();
-    let directs = || has_own_file || texts.iter().any(|text| Schema::routing().last_in(text).is_some());
+    let directs =
+        || has_own_file || hints_at_failure(text) || texts.iter().any(|text| Schema::routing().last_in(text).is_some());
     let whose = Stage { id: stage, outcomes: config.outcomes.as_deref() };
     let mut outcome = match &config.output_schema {
         Some(schema) => schema.read(&texts, whose, &mut output),

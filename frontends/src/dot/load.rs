@@ -127,6 +127,11 @@ impl Loader<'_, '_> {
             content.script = fill(&text.value, &text.at, &self.settings.env, values, self.reader);
         }
         if stage.is_step() {
+            for name in ["tool_hooks.pre", "tool_hooks.post"] {
+                if let Some(hook) = attributes.get(name).or(pipeline.attributes.get(name)) {
+                    script::check_vars(&hook.value, &hook.at, values, self.reader);
+                }
+            }
             content.schema = attributes.get("output_schema").and_then(|schema| self.schema(schema));
         }
         if stage.kind == Kind::Manager {

@@ -58,6 +58,10 @@ impl Frontend for Dot {
         let models = launch.known_models.as_ref();
         let mut loader = Loader { reader: &mut reader, settings: &settings, around, models, open };
         let pipeline = loader.workflow(parsed?, &settings.values);
+        if !diagnostics.has_errors() {
+            lint::guards::matchers(&pipeline, &settings, entry.path(), diagnostics);
+            lint::guards::keys(&pipeline, &settings.values, diagnostics);
+        }
 
         let named = settings.values.named.borrow();
         for name in launch.inputs.keys().filter(|name| !named.contains(*name)) {

@@ -13,13 +13,19 @@ mod invocations;
 mod redirections;
 mod scanner;
 mod tolerance;
+mod variables;
 mod words;
 
 use serde_json::Value;
 use slackwater_engine::{Expr, Operator};
 
 pub use self::hazards::Hazard;
-pub(crate) use self::{checks::CODE_VARIABLES, tolerance::Tolerance, words::is_name};
+pub(crate) use self::{
+    checks::CODE_VARIABLES,
+    tolerance::Tolerance,
+    variables::{calculates_with, variable_hazard},
+    words::is_name,
+};
 use self::{
     redirections::Unquoting,
     scanner::{Quoting, Scanner, Slot, Unit},

@@ -10,7 +10,7 @@ use super::{
 };
 
 /// Scripts inside one another, as in `ssh host "sh -c '…'"`, that are looked into.
-const MAX_LEVELS: usize = 4;
+pub(super) const MAX_LEVELS: usize = 4;
 
 /// The values that a place takes. Each level takes those of the levels before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -41,7 +41,7 @@ pub(super) enum Position {
     Argument,
 }
 
-fn is_name_character(c: char) -> bool {
+pub(super) fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 

@@ -99,7 +99,7 @@ fn acp_with_permissions_updates_and_cancel() {
     );
     lab.desk.write(
         "workflow.toml",
-        "workflow.graph = 'p.dot'\nrun.hooks = [{ event = 'pre_tool_use', script = 'exit 2' }]",
+        "workflow.graph = 'p.dot'\nrun.hooks = [{ event = 'pre_tool_use', matcher = '^edit$', script = 'exit 2' }]",
     );
     assert_eq!(lab.run("run workflow.toml --id ID --json").exits(0).json()["context"]["response.a"], "Denied.");
     assert_eq!(lab.diff(), "");

@@ -163,7 +163,7 @@ fn a_tool_hook_may_match_the_stage_and_reads_fabros_parameters() {
     let write = |path| call("write_file", json!({"file_path": path, "content": "x"}));
     let lab = Lab::new([write("sealed"), write("open"), say("Done.")]);
     let hooks = r#"{ event = "pre_tool_use", matcher = "^a$", script = "! grep -q 'file_path.:.sealed'" },
-        { event = "pre_tool_use", matcher = "^b$", script = "false" }"#;
+        { event = "pre_tool_use", matcher = "^shell$", script = "false" }"#;
     run_with_hooks(&lab, hooks).exits(0);
     assert!(lab.diff().contains("b/open") && !lab.diff().contains("sealed"));
 }

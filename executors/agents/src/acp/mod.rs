@@ -44,7 +44,7 @@ struct Dialogue<'a> {
     link: Link,
     /// What it has said since its last tool call.
     text: String,
-    calls: BTreeMap<String, Call>,
+    calls: BTreeMap<String, (Call, Vec<String>)>,
     /// The session's so far, if the agent reports it.
     cost_micros: Option<u64>,
     /// One of its tool calls named the workspace's status file.
@@ -192,8 +192,8 @@ impl Dialogue<'_> {
 
     /// All is allowed that no hook blocks, and only once, so that the hooks see the next call too.
     async fn permit(&mut self, request: &RequestPermissionRequest) -> Result<RequestPermissionOutcome, StepError> {
-        let call = self.note_call(&json!(request.tool_call));
-        let kinds = match hooks::before_tool(self.session, self.config, &call).await {
+        let (call, aliases) = self.note_call(&json!(request.tool_call));
+        let kinds = match hooks::before_tool(self.session, self.config, &call, &aliases).await {
             Ok(()) => [Kind::AllowOnce, Kind::AllowAlways],
             Err(StepError::Failed { .. }) => [Kind::RejectOnce, Kind::RejectAlways],
             Err(error) => return Err(error),
@@ -204,18 +204,23 @@ impl Dialogue<'_> {
         }))
     }
 
-    /// An update to a call has only the fields that changed.
-    fn note_call(&mut self, update: &Value) -> Call {
+    /// An update to a call has only the fields that changed. Gives the call under its title, and its name and kind.
+    fn note_call(&mut self, update: &Value) -> (Call, Vec<String>) {
         self.named_status |= status::is_named_in(&update.to_string());
         let id = to_text(&update["toolCallId"]).into_owned();
-        let call = self.calls.entry(id.clone()).or_insert(Call { id, ..Call::default() });
+        let (call, aliases) = self.calls.entry(id.clone()).or_insert((Call { id, ..Call::default() }, Vec::new()));
+        for alias in ["name", "kind"].into_iter().filter_map(|field| update[field].as_str()) {
+            if aliases.iter().all(|known| known != alias) {
+                aliases.push(alias.to_owned());
+            }
+        }
         if let Some(title) = update["title"].as_str() {
             call.name = title.to_owned();
         }
         if let Some(input) = update.get("rawInput") {
             call.arguments = input.clone();
         }
-        call.clone()
+        (call.clone(), aliases.clone())
     }
 
     async fn show(&mut self, update: &Value) -> Result<(), StepError> {
@@ -230,7 +235,7 @@ impl Dialogue<'_> {
                 self.text += &text;
             }
             kind @ ("tool_call" | "tool_call_update") => {
-                let call = self.note_call(update);
+                let (call, aliases) = self.note_call(update);
                 if kind == "tool_call" {
                     let gap = if std::mem::take(&mut self.text).is_empty() { "" } else { "\n" };
                     session.print(&format!("{gap}→ {}\n", call.name)).await;
@@ -246,7 +251,7 @@ impl Dialogue<'_> {
                 self.calls.remove(&call.id);
                 session.print(&format!("  {}: {}\n", call.name, to_text(&update["status"]))).await;
                 if session.check_stop().is_ok() {
-                    hooks::after_tool(session, self.config, &call, &result).await?;
+                    hooks::after_tool(session, self.config, &call, &aliases, &result).await?;
                 }
             }
             "usage_update" if update["cost"]["currency"] == "USD" => {

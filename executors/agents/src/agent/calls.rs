@@ -67,7 +67,7 @@ impl Agent<'_> {
         let arguments = session.worker.mask(&call.arguments.to_string());
         self.print("→ ", &format!("{} {}", call.name, clip(&arguments, PRINTED_BYTES))).await;
         tools::vet(call, &self.offered())?;
-        hooks::before_tool(session, config, call).await
+        hooks::before_tool(session, config, call, &[]).await
     }
 
     async fn run_call(&mut self, call: &Call) -> Result<String, StepError> {
@@ -90,7 +90,7 @@ impl Agent<'_> {
         if let Some(status) = status::written(session, config, before.as_ref()).await? {
             self.crew.state().status = status;
         }
-        hooks::after_tool(session, config, call, &result).await?;
+        hooks::after_tool(session, config, call, &[], &result).await?;
         result
     }
 

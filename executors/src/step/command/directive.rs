@@ -27,6 +27,19 @@ const TRANSIENT: [&str; 10] = [
     "unreachable",
     "try again",
 ];
+/// The keys of the context that the language itself writes, and the prefixes of such keys.
+const RESERVED: [&str; 9] = [
+    "command.output",
+    "tool.output",
+    "last_response",
+    "last_stage",
+    "parallel.results",
+    "parallel.branch_count",
+    "stack.child.status",
+    "stack.child.outcome",
+    "graph.goal",
+];
+const RESERVED_PREFIXES: [&str; 4] = ["human.gate.", "internal.", "response.", "parallel.fan_in."];
 
 /// `"routing"`, or a JSON Schema.
 #[derive(Deserialize)]
@@ -98,7 +111,20 @@ impl Schema {
             Piece::Object(object) => (!is_routing || is_directive(&object)).then_some(Ok(object)),
             Piece::Other(text) => opening.is_match(text).then(|| Err("its last object is not JSON".to_owned())),
         });
-        found.last()
+        let (mut last, mut has_failed) = (None, false);
+        for piece in found {
+            last = Some(match piece {
+                Ok(directive) if is_routing && directive["outcome"].is_null() && has_failed => {
+                    Err("its last object has no `outcome`, and one before it tells of a failure".to_owned())
+                }
+                Ok(directive) => {
+                    has_failed = is_failure(&directive["outcome"]) || misplaces_outcome(&directive);
+                    Ok(directive)
+                }
+                broken => broken,
+            });
+        }
+        last
     }
 
     fn validate(&self, object: Value, stage: &str) -> Result<Outcome, String> {
@@ -135,8 +161,7 @@ impl Directive {
             }
         };
         let mut context = self.context_updates.unwrap_or_default();
-        // These say how other stages' gates ended.
-        context.retain(|key, _| key != "internal.gates" && key != "internal.refusal");
+        context.retain(|key, _| !is_reserved(key));
         let is_transient = TRANSIENT.iter().any(|sign| reason("").to_lowercase().contains(sign));
         let class = (self.failure_class.map(Value::from))
             .or_else(|| context.get("failure_class").cloned())
@@ -163,11 +188,34 @@ fn misplaces_outcome(directive: &Value) -> bool {
         let word = value.as_str().unwrap_or_default().trim().to_lowercase();
         match name.to_lowercase().as_str() {
             "outcome" | "failure_reason" => !word.is_empty(),
-            "status" | "result" => matches!(word.as_str(), "fail" | "failed" | "failure" | "error" | "retry"),
-            _ => false,
+            "status" | "result" if is_failure(value) => true,
+            _ => holds_failure(value),
         }
     };
     directive["outcome"].is_null() && directive.as_object().into_iter().flatten().any(tells)
+}
+
+fn is_failure(word: &Value) -> bool {
+    let word = word.as_str().unwrap_or_default().trim().to_lowercase();
+    matches!(word.as_str(), "fail" | "failed" | "failure" | "error" | "retry")
+}
+
+/// Whether it, or an object inside it, has a failure as its `outcome`.
+fn holds_failure(value: &Value) -> bool {
+    value.as_object().is_some_and(|fields| is_failure(&value["outcome"]) || fields.values().any(holds_failure))
+}
+
+/// Whether the text's last object tells of a failure, though not as a directive does.
+pub fn hints_at_failure(text: &str) -> bool {
+    objects(text).last().is_some_and(|object| misplaces_outcome(&object))
+}
+
+/// A condition on `context.NAME` reads that very key first, so it could stand in for `NAME`.
+fn is_reserved(key: &str) -> bool {
+    let name = key.strip_prefix("context.").unwrap_or(key);
+    key == "context.failure_class"
+        || RESERVED.contains(&name)
+        || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 pub enum Piece<'a> {

@@ -33,7 +33,7 @@ struct Hook {
     /// Whether its decision counts.
     blocking: bool,
     timeout: Millis,
-    /// For a tool call: the tool's name or the stage's. Lowering has tried it for all other events.
+    /// For a tool call: one of the tool's names, or the stage's. Lowering has tried it for all other events.
     matcher: Option<String>,
     #[serde(flatten)]
     transport: Transport,
@@ -106,8 +106,9 @@ impl Hooks {
             }
             let mut context = self.context_for(hook, step);
             if let Some((event, about)) = tool {
-                let subjects = [&about["tool_name"], &context["node_id"]].map(|it| it.as_str().unwrap_or_default());
-                if hook.event != event || !subjects.iter().any(|subject| hook.matches(subject)) {
+                let aliases = about["tool_aliases"].as_array().into_iter().flatten();
+                let subjects: Vec<&Value> = aliases.chain([&about["tool_name"], &context["node_id"]]).collect();
+                if hook.event != event || !subjects.iter().any(|it| hook.matches(it.as_str().unwrap_or_default())) {
                     continue;
                 }
                 about.as_object().into_iter().flatten().for_each(|(name, value)| context[name] = value.clone());

@@ -103,7 +103,9 @@ fn each<'a>(
         {
             let message = format!("`{}` is a {} stage, on which `{name}` has no effect", stage.id, stage.kind.name());
             let hint = format!("remove it, or give the stage `shape={}`", term.readers[0].shape());
-            let severity = if HARMLESS.contains(&name) { Severity::Warning } else { Severity::Error };
+            // A diamond that was meant to judge would pass its feeder's success on.
+            let is_unasked = name == "prompt" && stage.kind == Kind::Conditional;
+            let severity = if HARMLESS.contains(&name) && !is_unasked { Severity::Warning } else { Severity::Error };
             diagnostics.report(severity, attribute.key.site(), "dot.inert_attribute", message, hint);
         }
         // A condition's clauses are looked at when it is read.

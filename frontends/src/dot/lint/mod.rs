@@ -2,6 +2,7 @@
 
 pub mod attributes;
 mod backends;
+pub mod guards;
 pub mod models;
 mod routing;
 mod stages;

@@ -19,8 +19,8 @@ use crate::dot::{
 
 /// The line that the step kind `command` puts in place of the start of an output that is too long to keep.
 const CUT: &str = "[earlier output is only in the log]";
-/// Text that spells nothing, false or zero, as a script in any language would print it.
-const UNTRUE: &str = r"^\s*(?:(?i:false)|[+-]?0+(?:\.0*)?|\[\]|\{\})?\s*$";
+/// Text that spells nothing, null, false or zero, as a script in any language would print it.
+const UNTRUE: &str = r"^\s*(?:(?i:false)|null|[+-]?0+(?:\.0*)?|\[\]|\{\})?\s*$";
 
 /// Text is compared as text, so that version `3.10` is not `3.1`. But a boolean or a whole number is also itself with
 /// other padding, letter case or zero decimals, and a number in the context is compared by value.

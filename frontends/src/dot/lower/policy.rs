@@ -79,8 +79,8 @@ impl Policy {
         Self { retry: retry(pipeline, stage), on_failure, on_exhausted }
     }
 
-    pub fn retry(&self) -> Option<Retry> {
-        (self.retry.max_attempts > 1).then(|| self.retry.clone())
+    pub fn retry(&self, unless: Option<Expr>) -> Option<Retry> {
+        (self.retry.max_attempts > 1).then(|| Retry { unless: unless.map(Box::new), ..self.retry.clone() })
     }
 
     pub fn may_accept(&self) -> bool {

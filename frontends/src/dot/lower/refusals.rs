@@ -4,6 +4,7 @@
 //! the parallel stage or the `house` around it fails with that class, whatever its policies. It goes on only along an
 //! edge whose condition asks for a failure. Diamonds and fan-ins hand the refusal on to their own edges.
 
+use serde_json::Value;
 use slackwater_engine::{
     Binding, Expr, NodeId,
     graph::{Arm, Node},
@@ -97,6 +98,13 @@ impl Builder<'_, '_> {
         let no_answer = format!("`{}` ended before a gate in it was answered", stage.id);
         let message = or_else(found(RESULT_REFUSAL), cut_short.then_else(literal(no_answer), Expr::NULL));
         Some(message.clone().then_else(failure(literal(REFUSED), message), otherwise.unwrap_or(Expr::NULL)))
+    }
+
+    /// Whether a gate in a parallel stage or a `house` refused, so that another attempt would only ask again.
+    pub fn holds_refusal(&self, id: StageId) -> Option<Expr> {
+        let kind = self.pipeline().stages[id].kind;
+        (self.plan.asks[id] && kind != Kind::Human)
+            .then(|| !first_of(kind, Binding::Output.into(), RESULT_REFUSAL).equals(Value::Null))
     }
 
     /// The last arm of a gate that is not in the run's own flow.

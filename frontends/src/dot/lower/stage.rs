@@ -64,7 +64,7 @@ impl Builder<'_, '_> {
             budget: self.budget(id),
             set: if writes.len() > 1 { Some(Expr::call("merge", writes)) } else { writes.pop() },
             verdict: policy.verdict(verdict, &first, || self.explicit_route(id, &first)),
-            retry: policy.retry(),
+            retry: policy.retry(self.holds_refusal(id)),
             routes: one_of(arms),
             ..self.node(id, action)
         };

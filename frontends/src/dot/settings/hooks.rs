@@ -6,6 +6,7 @@ use slackwater_engine::{Expr, Millis};
 use super::{environment::variables, runnable, tree::Setting};
 use crate::{
     dot::{
+        pipeline::Origin,
         reader::Reader,
         text::{
             Values,
@@ -50,6 +51,8 @@ const KEYS: &[&str] = &[
 ];
 
 pub struct Hook {
+    /// The place of its matcher, if it has one.
+    pub at: Origin,
     pub event: &'static str,
     pub matcher: Option<Regex>,
     pub blocking: bool,
@@ -65,6 +68,7 @@ pub fn read(mut entry: Setting, env: &Env, is_container: bool, values: &Values, 
     let kind = entry.take("type").and_then(|kind| kind.one_of(&["command", "http", "prompt", "agent"], diagnostics));
     let id = entry.take("id");
     let name = entry.take("name").or(id).and_then(|name| name.text(diagnostics)).unwrap_or(event.into());
+    let at = entry.get("matcher").unwrap_or(&entry).at.clone();
     let matcher = entry.take("matcher").and_then(|matcher| {
         Regex::new(&matcher.text(diagnostics)?).ok().or_else(|| matcher.refuse("a regular expression", diagnostics))
     });
@@ -91,7 +95,7 @@ pub fn read(mut entry: Setting, env: &Env, is_container: bool, values: &Values, 
         ("timeout".into(), Expr::literal(timeout.unwrap_or(DEFAULT_TIMEOUT).0)),
     ]);
     config.extend(matcher.as_ref().map(|matcher| ("matcher".into(), Expr::literal(matcher.as_str()))));
-    Some(Hook { event, matcher, blocking, config: Expr::Object(config), secrets })
+    Some(Hook { at, event, matcher, blocking, config: Expr::Object(config), secrets })
 }
 
 fn model(entry: &mut Setting, event: &str, kind: Option<&str>, reader: &mut Reader) -> Option<Expr> {

@@ -94,6 +94,7 @@ pub struct Settings {
     /// Defaults for stages that call a model, by the names of their attributes; also `fallbacks`.
     pub model: Map<String, Value>,
     pub mcp: Expr,
+    pub has_mcp: bool,
     pub scope: ScopeSpec,
     pub executor: Option<String>,
     pub env: Env,
@@ -136,9 +137,10 @@ impl Settings {
         let scope =
             ScopeSpec { runtime, resources, checkpoints: Checkpoints::On { exclude }, ..ScopeSpec::named("main") };
         let model = model(&mut all, diagnostics);
+        let has_mcp = all.get("run.agent.mcps").is_some();
         let mcp = agent::mcp_servers(&mut all, &mut secrets, &values, diagnostics);
         report_rest(all, launch, diagnostics);
-        Self { values, model, mcp, scope, executor, env, cwd, prepare, hooks, secrets }
+        Self { values, model, mcp, has_mcp, scope, executor, env, cwd, prepare, hooks, secrets }
     }
 }
 
@@ -150,6 +152,7 @@ fn values(all: &mut Setting, pipeline: Option<&Pipeline>, launch: &Launch, diagn
     };
     let mut values =
         Values { inputs: table("run.inputs"), vars: table("vars"), purpose: launch.purpose, ..Values::default() };
+    values.passed.extend(launch.inputs.keys().cloned());
     values.short_names.extend(values.vars.keys().cloned());
     let declared = pipeline.and_then(|pipeline| pipeline.attributes.text("vars")).unwrap_or_default();
     for declaration in declared.split(',').filter(|declaration| !declaration.trim().is_empty()) {

@@ -275,6 +275,13 @@ impl Parser<'_> {
         }
         let (value, at) =
             self.optional_id(true).ok_or_else(|| self.expected(&format!("a value for `{name}`"), QUOTE))?;
+        if let Some(earlier) = attributes.get(canonical(&name)).filter(|earlier| *earlier.value != *value) {
+            let spelling = earlier.key.text().trim_matches('"');
+            if spelling != name {
+                let message = format!("`{spelling}` and `{name}` are one attribute, and are given different values");
+                self.diagnostics.error(key.site(), "dot.attribute_value", message, "keep one of them");
+            }
+        }
         attributes.0.insert(canonical(&name).to_owned(), Attribute { value: value.into(), key, at, inherited: false });
         Ok(())
     }

@@ -24,6 +24,8 @@ pub struct Values {
     pub goal: Option<String>,
     /// The vars that may also be written `$name`.
     pub short_names: Vec<String>,
+    /// The names whose values the run's starter chose.
+    pub passed: BTreeSet<String>,
     pub purpose: Purpose,
     /// The inputs and vars that some text has named.
     pub named: Rc<RefCell<BTreeSet<String>>>,

@@ -2,13 +2,17 @@
 
 use indexmap::IndexMap;
 use serde_json::Value;
-use slackwater_engine::Expr;
+use slackwater_engine::{Expr, value::to_text};
 
 use super::{Part, Reference, Values, parts, python::Python};
 use crate::{
     dot::{pipeline::Origin, reader::Reader},
-    shell::{EnvPart, Hazard, Piece, Script},
+    shell::{EnvPart, Hazard, Piece, Script, calculates_with, is_name, variable_hazard},
 };
+
+/// Ends a script that calculates with an item which is no number. It has no line break, to keep the line numbers.
+const ITEM_GUARD: &str =
+    "case ${SLACKWATER_ITEM-} in *[!0-9.+-]*) echo 'arithmetic needs an item that is a number' >&2; exit 1 ;; esac; ";
 
 pub type Env = IndexMap<String, Vec<EnvPart>>;
 
@@ -37,7 +41,22 @@ fn affordable(env: &Env, at: &Origin, reader: &mut Reader) -> Env {
     reader.spend(bytes, at).map(|()| env.clone()).unwrap_or_default()
 }
 
+/// Refuses what the starter chose for a var, where the script would run its variable as code.
+pub fn check_vars(text: &str, at: &Origin, values: &Values, reader: &mut Reader) {
+    let passed = values.passed.iter().filter(|name| values.short_names.contains(name) && is_name(name));
+    for (name, value) in passed.filter(|name| text.contains(*name)).filter_map(|name| values.vars.get_key_value(name)) {
+        let Some(hazard) = variable_hazard(text, name, &to_text(value)) else { continue };
+        let hint = match hazard {
+            Hazard::Arithmetic => format!("pass a number as `{name}`"),
+            _ => hazard.hint(&format!("\"${name}\"")),
+        };
+        reader.diagnostics.error(at.site(), Hazard::CODE, format!("`${name}` cannot stay data: {hazard}"), hint);
+    }
+}
+
 pub fn shell(text: &str, at: &Origin, env: &Env, values: &Values, reader: &mut Reader) -> Fields {
+    check_vars(text, at, values, reader);
+    let guard = calculates_with(text, "SLACKWATER_ITEM").then_some(Piece::Code(ITEM_GUARD));
     let mut written = Vec::new();
     let pieces = parts(text).into_iter().map_while(|part| match part {
         Part::Text(code) => Some(Piece::Code(code)),
@@ -47,7 +66,7 @@ pub fn shell(text: &str, at: &Origin, env: &Env, values: &Values, reader: &mut R
             reader.spend(value.len(), at).map(|()| Piece::Value(Expr::literal(value)))
         }
     });
-    config(pieces.collect(), &written, env, at, reader)
+    config(guard.into_iter().chain(pieces).collect(), &written, env, at, reader)
 }
 
 /// A script that runs a program with exactly these arguments.

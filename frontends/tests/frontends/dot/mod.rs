@@ -5,6 +5,7 @@ mod docs;
 mod faults;
 mod gates;
 mod generated;
+mod guards;
 mod hooks;
 mod limits;
 mod nesting;

@@ -145,3 +145,12 @@ fn a_hook_that_blocks_in_a_branch_or_a_child_fails_the_run() {
         "not today",
     );
 }
+
+#[test]
+fn a_refusal_is_not_retried() {
+    asking_child("house [max_retries=2] house -> deploy -> exit").answer("no").fails("", REFUSED, "the answer was no");
+    let fork = format!("{GATE} fork [max_retries=2, error_policy=fail_fast] fork -> ok -> merge");
+    forked(&fork).answer("no").fails("other", REFUSED, "at the gate `ok`");
+    let flaky = format!(r#"{GATE} a [script="fail; ok", goal_gate=true] start -> ok -> a -> exit"#);
+    with_child("house [max_retries=1] house -> exit", &flaky).answer("yes").answer("yes").succeeds("house/a house/a");
+}

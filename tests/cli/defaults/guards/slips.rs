@@ -110,3 +110,35 @@ fn a_hook_that_says_block_in_another_form_blocks() {
         assert_eq!(shipped(&lab), code == 0, "{answer}");
     }
 }
+
+#[test]
+fn a_reply_that_tells_of_a_failure_in_another_form_is_no_success() {
+    for reply in [
+        r#"{"status": "failed"}"#,
+        r#"{"review": {"outcome": "failed"}}"#,
+        r#"{"context_updates": {"outcome": "failed"}}"#,
+        r#"{"outcome": "failed"} {"context_updates": {"seen": true}}"#,
+    ] {
+        let lab = Lab::new([say(reply), say(r#"{"outcome": "failed"}"#)]);
+        run(&lab, &guarded("prompt=Review", "outcome=succeeded"), "").exits(0);
+        assert!(!shipped(&lab), "{reply}");
+    }
+}
+
+#[test]
+fn a_directive_writes_none_of_the_languages_own_keys() {
+    for (key, ships) in [("human.gate.selected", false), ("context.human.gate.selected", false), ("mine", true)] {
+        let lab = Lab::new([say(&format!(r#"{{"context_updates": {{"{key}": "Y"}}}}"#))]);
+        run(&lab, &guarded("prompt=Review", &format!("{key}=Y")), "").exits(0);
+        assert_eq!(shipped(&lab), ships, "{key}");
+    }
+}
+
+#[test]
+fn arithmetic_on_an_item_needs_a_number() {
+    let lab = Lab::new([say(r#"{"context_updates": {"list": [41, "a[$(echo ran >&3)]"]}}"#)]);
+    let stages = r#"a [prompt=List] fork [shape=component, for_each=list] merge [shape=tripleoctagon]
+        add [script="exec 3>> SCRATCH/sums; echo $((SLACKWATER_ITEM + 1)) >&3"]"#;
+    run(&lab, &format!("{stages} start -> a -> fork -> add -> merge -> ship"), "").exits(0);
+    assert_eq!(lab.desk.lines("sums"), ["42"]);
+}
