@@ -17,7 +17,8 @@ fn every_example_passes_check() {
     for example in examples("dot") {
         verify(lower(example, Launch::default()), &[]);
     }
-    let files = format!("\n--- workflow.toml\n{}\n--- workflow.fabro\n{}", examples("toml")[0], whole("start -> exit"));
+    let graph = whole("deploy [script=ok] start -> deploy -> exit");
+    let files = format!("\n--- workflow.toml\n{}\n--- workflow.fabro\n{graph}", examples("toml")[0]);
     verify(lower(&format!("unused{files}"), Launch { path: "workflow.toml".into(), ..Launch::default() }), &[]);
 }
 
