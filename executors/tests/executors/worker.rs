@@ -211,12 +211,12 @@ async fn a_step_that_ends_well_after_its_timeout_has_still_timed_out() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn output_past_the_limit_is_counted_and_not_kept() {
-    let config = json!({"seconds": 0, "text": "x".repeat(1 << 20), "times": (MAX_OUTPUT_BYTES >> 20) + 1});
+async fn output_between_the_limit_and_the_last_megabyte_is_counted_and_not_kept() {
+    let config = json!({"seconds": 0, "text": "x".repeat(1 << 20), "times": (MAX_OUTPUT_BYTES >> 20) + 3});
     let bench = Bench::running(config, None).await;
     assert_eq!(bench.status().await, Status::Success);
     let note = String::from_utf8(bench.output(Stream::Stderr).await).unwrap();
-    assert!(note.contains("1048576 more bytes were not kept"), "{note}");
+    assert!(note.contains("2097152 bytes were left out here"), "{note}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -182,12 +182,15 @@ impl Account {
             | Event::StepProgressed { .. }
             | Event::Seated { .. }
             | Event::Unseated { .. } => self.records.iter().all(|record| record.event != *event),
-            Event::StepFinished { firing, attempt, epoch, checkpoint, .. } => {
+            Event::StepFinished { firing, attempt, epoch, outcome, checkpoint, .. } => {
                 let hold = *self.holds.get(firing).ok_or("a step that was never ordered has a result")?;
                 require(hold.epoch == *epoch, || "a result of an older epoch was applied".into())?;
                 let scope = self.scopes.entry(hold.scope).or_default();
+                // A step that is stopped or out of time gives up on a slow checkpoint, and then cannot succeed.
+                let is_new = checkpoint.as_ref().is_some_and(|it| !scope.trees.contains_key(&(*epoch, it.number)));
+                let has_files = is_new || outcome.status.is_success_like();
                 scope.trees.extend(checkpoint.clone().map(|it| ((*epoch, it.number), it.tree)));
-                if self.started.contains(&(*firing, *attempt, hold)) {
+                if has_files && self.started.contains(&(*firing, *attempt, hold)) {
                     scope.marks.push((*epoch, mark(id, *firing, *attempt, *epoch)));
                 }
                 self.recorded.insert((*firing, *attempt))
