@@ -4,6 +4,7 @@
 
 mod launch;
 mod link;
+mod placeholders;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -18,7 +19,10 @@ use slackwater_engine::{Outcome, Usage, limits::VALUE_BYTES, value::to_text};
 use slackwater_executors::step::{StepError, script};
 
 pub use self::launch::Launch;
-use self::link::{Incoming, Link};
+use self::{
+    link::{Incoming, Link},
+    placeholders::Placeholders,
+};
 use crate::{
     briefing,
     config::Config,
@@ -49,6 +53,7 @@ struct Dialogue<'a> {
     cost_micros: Option<u64>,
     /// One of its tool calls named the workspace's status file.
     named_status: bool,
+    placeholders: Placeholders,
 }
 
 pub async fn run(session: &Session<'_>, config: &Config, mut launch: Launch) -> Result<Outcome, StepError> {
@@ -71,8 +76,10 @@ pub async fn run(session: &Session<'_>, config: &Config, mut launch: Launch) -> 
             link = tokio::time::timeout(STARTUP, Link::open(stream, step.sandbox.cwd())) => link,
         };
         let link = link.map_err(|_| StepError::failed(FAILED, "it did not open a session"))?.map_err(failed)?;
-        let (text, calls) = Default::default();
-        Dialogue { session, config, link, text, calls, cost_micros: None, named_status: false }.run().await
+        let (text, calls, placeholders) = Default::default();
+        Dialogue { session, config, link, text, calls, cost_micros: None, named_status: false, placeholders }
+            .run()
+            .await
     };
     let outcome = tokio::select! {
         biased;
@@ -108,6 +115,7 @@ impl Dialogue<'_> {
             let reason = self.turn(&session.worker.mask(&std::mem::take(&mut next).join("\n\n"))).await?;
             session.save(&steers).await?;
             session.check_stop()?;
+            self.placeholders.check(session).await?;
             if session.unheard().iter().any(|steer| steer.interrupt) {
                 tokio::select! {
                     stopped = session.stopped() => return Err(stopped),
@@ -141,6 +149,7 @@ impl Dialogue<'_> {
         session.check_cost()?;
         session.print(&clip(prompt, 4000).lines().map(|line| format!("> {line}\n")).collect::<String>()).await;
         self.text.clear();
+        self.placeholders.note_prompt(session, self.config, prompt);
         let request = PromptRequest::new(self.link.session.clone(), vec![ContentBlock::Text(TextContent::new(prompt))]);
         let mut response = std::pin::pin!(self.link.connection.send_request(request).block_task());
         let (mut cancelled, silence) = (false, self.config.stall_timeout.map_or(Duration::MAX, Duration::from));
@@ -220,6 +229,7 @@ impl Dialogue<'_> {
         if let Some(input) = update.get("rawInput") {
             call.arguments = input.clone();
         }
+        self.placeholders.note_call(update, &call.name, &call.arguments);
         (call.clone(), aliases.clone())
     }
 

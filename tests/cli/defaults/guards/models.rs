@@ -110,3 +110,33 @@ fn an_acp_agent_works_in_its_folder_is_read_no_file_and_must_end_its_turn() {
         assert_eq!(lab.desk.lines("seen"), ["web True True"]);
     }
 }
+
+/// Copies its prompt to where its argument says.
+const COPYING_AGENT: &str = r#"
+import json, sys
+def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+def update(**fields): send(method="session/update", params={"sessionId": "s", "update": fields})
+for line in sys.stdin:
+    request = json.loads(line)
+    if request["method"] == "initialize": result = {"protocolVersion": 1}
+    elif request["method"] == "session/new": result = {"sessionId": "s"}
+    else:
+        text = request["params"]["prompt"][0]["text"]
+        if sys.argv[1] == "file": print(text, file=open("copy.txt", "w"), flush=True)
+        if sys.argv[1] == "call":
+            update(sessionUpdate="tool_call", toolCallId="1", title="sh", kind="execute", rawInput={"command": text})
+        update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+        result = {"stopReason": "end_turn"}
+    send(id=request["id"], result=result)
+"#;
+
+#[test]
+fn an_acp_agent_fails_if_it_hands_on_a_placeholder_other_than_in_its_reply() {
+    for (place, code, said) in [("file", 1, "in ./copy.txt"), ("call", 1, "in its call `sh`"), ("reply", 0, "")] {
+        let lab = Lab::new([]);
+        lab.desk.write("agent.py", COPYING_AGENT).feed("secret set KEY", "postgres").exits(0);
+        let agent = format!("agent: {{ text: Use postgres, acp: python3 agent.py {place} }}");
+        lab.desk.write("w.yml", &format!("nodes: {{ a: {{ env: {{ P: '${{{{ secrets.KEY }}}}' }}, {agent} }} }}"));
+        lab.run("run w.yml").exits(code).says(said);
+    }
+}
