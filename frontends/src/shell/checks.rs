@@ -5,6 +5,7 @@ use super::{
     interpreters::{Interpreter, is_listed},
     invocations::Certainty,
     scanner::Scanner,
+    tools::TOOLS,
     words::{Assignment, VALUE, Word},
 };
 
@@ -95,6 +96,7 @@ impl Scanner {
         let (name, arguments) = self.unwrap(words).split_first()?;
         self.refuse_words([name], Hazard::CommandName);
         self.run_files.extend(name.file().filter(|_| name.text.contains('/')).map(|file| (file, Hazard::ShellScript)));
+        self.check_tool(program(name), arguments);
         match program(name) {
             shell if SHELLS.contains(&shell) => {
                 // `xargs` puts its input in the place of `{}`, or of a script that is missing.
@@ -138,6 +140,14 @@ impl Scanner {
         let before = |at: usize| at.checked_sub(1).map_or("", |previous| &words[previous].text);
         let executed = words.windows(2).filter(|pair| launcher == "find" && is_listed(&pair[0].text, "-exec -execdir"));
         self.refuse_words(executed.map(|pair| &pair[1]), Hazard::CommandName);
+        let is_tool = |at: &usize| {
+            is_listed(program(&words[*at]), TOOLS)
+                && !is_listed(before(*at), "--name --hostname --network --user -u -c -n")
+                && (is_launcher || is_listed(before(*at), "run exec -exec -execdir"))
+        };
+        if let Some(at) = (0..words.len()).find(is_tool) {
+            self.check_tool(program(&words[at]), &words[at + 1..]);
+        }
         let is_interpreter = |at: usize| {
             Interpreter::named(program(&words[at])).is_some()
                 && !is_listed(before(at), "--name --hostname --network --user -u -c -n")
@@ -239,7 +249,10 @@ impl Scanner {
         }
         match name {
             "declare" | "typeset" | "local" | "export" | "readonly" => self.check_declaration(name, words),
-            "unset" => self.refuse_words(words, Hazard::VariableName),
+            "unset" => {
+                words.iter().for_each(|word| self.forget_keyed(&word.text));
+                self.refuse_words(words, Hazard::VariableName);
+            }
             "getopts" => self.refuse_words(words.get(1), Hazard::VariableName),
             "wait" => self.refuse_words(Arguments::split(words, "p").of('p'), Hazard::VariableName),
             "read" => {
@@ -276,6 +289,8 @@ impl Scanner {
             let name = assignment.as_ref().map_or(&*word.text, |assignment| assignment.name);
             self.integers.extend(is_integer.then(|| name.to_owned()));
             self.arrays.extend((is_indexed || is_keyed).then(|| name.to_owned()));
+            self.forget_keyed(name);
+            self.keyed.extend((is_keyed && is_listed(builtin, "declare typeset local")).then(|| name.to_owned()));
             let Some(assignment) = assignment.filter(|_| !is_reference || builtin == "export") else {
                 self.refuse_words([word], Hazard::VariableName);
                 continue;

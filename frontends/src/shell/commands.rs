@@ -32,12 +32,8 @@ struct List {
     upstream: Upstream,
     /// For each compound command that is open, the pipeline that it is part of.
     compounds: Vec<Upstream>,
-}
-
-impl List {
-    fn close_compound(&mut self) {
-        self.upstream = self.compounds.pop().unwrap_or(self.upstream);
-    }
+    /// For each of those, how many associative arrays were known before it.
+    keyed: Vec<usize>,
 }
 
 const OPENERS: [&str; 7] = ["{", "if", "while", "until", "for", "select", "case"];
@@ -52,7 +48,9 @@ impl Scanner {
     /// Reads to the end of the text or, `in_parentheses`, to the `)` that closes them; says whether that came.
     pub fn commands(&mut self, in_parentheses: bool) -> bool {
         let mut command = Command::default();
-        let mut list = List { upstream: self.upstream(), compounds: Vec::new() };
+        let mut list = List { upstream: self.upstream(), compounds: Vec::new(), keyed: Vec::new() };
+        let keyed_outside = self.keyed.len();
+        let mut is_chained = false;
         let mut first = self.passed();
         loop {
             self.blanks();
@@ -63,7 +61,14 @@ impl Scanner {
                 self.command_word(&mut command, &mut list);
                 continue;
             }
+            let keyed = self.keyed.len();
+            let has_words = !command.words.is_empty();
             self.finish(mem::take(&mut command), &mut list.upstream, first);
+            // A declaration counts only if it surely runs, and in this shell.
+            if is_chained || (self.sees("|") || self.sees("&")) && !self.sees("||") && !self.sees("&&") {
+                self.keyed.truncate(keyed);
+            }
+            is_chained = self.sees("&&") || self.sees("|") || is_chained && !has_words;
             if self.eat("((") {
                 self.arithmetic();
             } else if self.eat("(") {
@@ -72,6 +77,7 @@ impl Scanner {
                 command.is_piped = true;
                 self.blank_lines();
             } else if self.unit(0).is_none() || (in_parentheses && self.sees(")")) {
+                self.keyed.truncate(keyed_outside);
                 return self.eat(")");
             } else {
                 self.separator(&mut list);
@@ -84,8 +90,20 @@ impl Scanner {
         Upstream { value: self.passed(), here_document: self.here_documents.len(), reader: self.readers.len() }
     }
 
+    /// What a branch of a compound command declares may not hold after it.
+    fn close_branch(&mut self, list: &List) {
+        self.keyed.truncate(list.keyed.last().copied().unwrap_or_default());
+    }
+
+    fn close_compound(&mut self, list: &mut List) {
+        self.close_branch(list);
+        list.keyed.pop();
+        list.upstream = list.compounds.pop().unwrap_or(list.upstream);
+    }
+
     fn separator(&mut self, list: &mut List) {
         if self.eat(";;&") || self.eat(";;") || self.eat(";&") {
+            self.close_branch(list);
             return self.patterns(list);
         } else if self.eat("\n") {
             self.here_document_bodies();
@@ -106,16 +124,25 @@ impl Scanner {
         }
         if at_start && OPENERS.iter().any(|opener| word.is(opener)) {
             list.compounds.push(list.upstream);
+            list.keyed.push(self.keyed.len());
             if list.compounds.len() > MAX_SHELL_DEPTH {
                 return self.give_up();
             }
         }
         match word.assignment().filter(|assignment| is_name(assignment.name)) {
             _ if !at_start => command.words.push(word),
-            Some(assignment) => self.check_assignment(&assignment),
+            Some(mut assignment) => {
+                // The values of a subscript were judged as it was read.
+                let rest = &word.text[assignment.name.len()..];
+                if rest.starts_with("[]=") || rest.starts_with("[]+=") {
+                    assignment.in_name = 0..0;
+                }
+                self.check_assignment(&assignment);
+            }
+            None if word.is("else") || word.is("elif") => self.close_branch(list),
             None if KEYWORDS.iter().any(|keyword| word.is(keyword)) => {}
             None if word.is("[[") => self.conditional(),
-            None if CLOSERS.iter().any(|closer| word.is(closer)) => list.close_compound(),
+            None if CLOSERS.iter().any(|closer| word.is(closer)) => self.close_compound(list),
             None if word.is("case") => {
                 self.next_word();
                 self.next_word();
@@ -191,7 +218,7 @@ impl Scanner {
         self.blank_lines();
         let opened = self.eat("(");
         if self.next_word().is("esac") && !opened {
-            return list.close_compound();
+            return self.close_compound(list);
         }
         list.upstream = self.upstream();
         self.blanks();

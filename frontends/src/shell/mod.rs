@@ -7,12 +7,14 @@
 mod checks;
 mod commands;
 mod files;
+mod guards;
 mod hazards;
 mod interpreters;
 mod invocations;
 mod redirections;
 mod scanner;
 mod tolerance;
+mod tools;
 mod variables;
 mod words;
 
@@ -108,7 +110,7 @@ impl Script {
             if let Unit::Char(c) = unit {
                 script.text.push(c);
             } else if let Some((slot, value)) = values.next() {
-                guards.extend(slot.may_be_option.then(|| option_guard(script.values.len())));
+                guards.extend((slot.quoting != Quoting::Comment).then(|| slot.guards(script.values.len())));
                 script.expand(slot, value);
             }
         }
@@ -138,12 +140,6 @@ impl Script {
             ("env".into(), env_config(env)),
         ]
     }
-}
-
-/// A command that ends the script if that value would be an option. It has no line break, to keep the line numbers.
-fn option_guard(value: usize) -> String {
-    let message = "a value that starts with - would be an option of an interpreter; put -- before it";
-    format!("case $SLACKWATER_VALUE_{value} in -?*) echo '{message}' >&2; exit 1 ;; esac; ")
 }
 
 /// The script with these here-documents written so that values are expanded in them, and nothing else is.

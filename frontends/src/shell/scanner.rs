@@ -9,6 +9,7 @@ use std::{
 
 use super::{
     Hazard, MAX_SHELL_DEPTH,
+    guards::Guard,
     redirections::{HereDocument, Unquoting},
     words::{VALUE, Word},
 };
@@ -37,6 +38,8 @@ pub(super) struct Slot {
     pub numeric: bool,
     /// It starts an argument of an interpreter, which has options that run code.
     pub may_be_option: bool,
+    /// What the script checks that it holds, and the program that could run other text.
+    pub guard: Option<(Guard, &'static str)>,
     /// From the innermost out.
     pub hazards: Vec<Hazard>,
     pub host: Option<Host>,
@@ -68,6 +71,8 @@ pub(super) struct Scanner {
     /// Variables declared so far whose assignments bash evaluates.
     pub integers: BTreeSet<String>,
     pub arrays: BTreeSet<String>,
+    /// The arrays that are surely associative at this point, in the order of their declarations.
+    pub keyed: Vec<String>,
     /// The units are a copy of a part of the script, so `at` is no position in the script itself.
     pub in_copy: bool,
     pub unquotings: Vec<Unquoting>,
@@ -89,6 +94,21 @@ impl Scanner {
             scanner.check_files();
         }
         scanner
+    }
+
+    /// The slots of a word's text, read as a script of its own. `None` if such scripts are nested too deep.
+    pub fn scan_inner(&self, code: &str) -> Option<Vec<Slot>> {
+        let depth = Some(self.depth + MAX_SHELL_DEPTH / 4).filter(|depth| *depth <= MAX_SHELL_DEPTH)?;
+        let units = code.chars().map(|c| if c == VALUE { Unit::Value } else { Unit::Char(c) }).collect();
+        let mut scanner = Self { units, depth, ..Self::default() };
+        scanner.commands(false);
+        scanner.check_files();
+        Some(scanner.slots)
+    }
+
+    /// Notes that an array may no longer be associative. The others keep their positions.
+    pub fn forget_keyed(&mut self, name: &str) {
+        self.keyed.iter_mut().filter(|keyed| *keyed == name).for_each(String::clear);
     }
 
     pub fn unit(&self, ahead: usize) -> Option<Unit> {
@@ -131,7 +151,15 @@ impl Scanner {
         if unit == Some(Unit::Value) {
             let hazards = self.too_deep.then_some(Hazard::TooDeep).into_iter().collect();
             let substitutions = self.substitutions;
-            self.slots.push(Slot { quoting, numeric: false, may_be_option: false, hazards, host: None, substitutions });
+            self.slots.push(Slot {
+                quoting,
+                numeric: false,
+                may_be_option: false,
+                guard: None,
+                hazards,
+                host: None,
+                substitutions,
+            });
         }
         unit
     }

@@ -83,7 +83,7 @@ impl Scanner {
         if position != Position::Argument {
             word.text = self.eat_while(is_name_character);
             if word.text.is_empty() == (position == Position::Element) && self.eat("[") {
-                self.subscript();
+                self.subscript(&word.text);
                 word.text.push_str("[]");
             }
         }
@@ -267,11 +267,13 @@ impl Scanner {
         });
     }
 
-    /// After `[`.
-    fn subscript(&mut self) {
+    /// After `array[`. The key of an associative array is only text.
+    fn subscript(&mut self, array: &str) {
         let first = self.passed();
         self.nested(|scanner| scanner.balanced('[', ']', Self::arithmetic_part));
-        self.refuse_since(first, Hazard::Subscript);
+        if array.is_empty() || !self.keyed.iter().any(|keyed| keyed == array) {
+            self.refuse_since(first, Hazard::Subscript);
+        }
     }
 
     /// After `name=(`.
@@ -287,12 +289,12 @@ impl Scanner {
 
     /// After `${`.
     fn parameter(&mut self, quoting: Quoting) -> bool {
-        let first = self.passed();
         self.eat_while(|c| "#!@*?$-".contains(c));
-        self.eat_while(is_name_character);
+        let name = self.eat_while(is_name_character);
         if self.eat("[") {
-            self.subscript();
+            self.subscript(&name);
         }
+        let first = self.passed();
         let has_colon = self.eat(":");
         let is_default = self.peek().is_some_and(|c| "-=?+".contains(c));
         if has_colon && !is_default {

@@ -225,3 +225,59 @@ fn no_script_panics_or_loses_a_value() {
         }
     }
 }
+
+#[test]
+fn a_tool_that_could_run_a_value_takes_only_a_harmless_one() {
+    // The tools are functions here: what is tested is whether the script gets as far as them.
+    let starts = |text: &str, value: &str| {
+        let script = script(text).unwrap_or_else(|hazards| panic!("{text}: {hazards:?}"));
+        let config = Expr::Object(script.into_config([])).evaluate(&|_| Value::from(value)).unwrap();
+        let tools = "make() { :; }; git() { :; }; npx() { :; }; npm() { :; }; tmux() { :; }; docker() { :; }";
+        let mut bash = Command::new("bash");
+        bash.arg("-c").arg(format!("{tools}; {}", config["script"].as_str().unwrap()));
+        bash.env("SLACKWATER_VALUE_0", value).output().unwrap().status.success()
+    };
+    let phrases = ["make V=§", "make -C § all", "docker run x make V=§", "git -c a.b=§ log", "tmux new -ds § top"];
+    let words = [
+        "make §",
+        "git -C . -c alias.z='!echo §' z",
+        "git config core.sshCommand 'ssh -i §'",
+        "npx -p x -c 'echo §'",
+        "npm exec --call='echo §'",
+        "tmux new -d 'echo §'",
+        "tmux send-keys -t a 'echo §' Enter",
+    ];
+    for text in phrases.iter().chain(&words) {
+        for value in ["v1.2.3-rc+1", "out/größe.o", ""] {
+            assert!(starts(text, value), "{text} with {value}");
+        }
+        for value in ["$(shell id)", "a;id", "`id`", "a\nid", "a'b", "a\"b", "#(id)", "a|id", "a\\"] {
+            assert!(!starts(text, value), "{text} with {value}");
+        }
+        assert_eq!(starts(text, "A=b c"), phrases.contains(text), "{text}");
+    }
+    assert!(!starts("make §", "-fother"));
+    for text in ["git -c user.name=§ commit", "git commit -c §", "npx eslint -c §", "V=§ make", "echo make §"] {
+        assert!(starts(text, "it's $5"), "{text}");
+    }
+    refused(Hazard::Interpreted("git"), &["git -c § log", "git -c core.pager=§ log", "git -c 'alias.z=!eval §' z"]);
+    refused(Hazard::Interpreted("make"), &["make --eval §", "make §=1"]);
+    refused(Hazard::Interpreted("npx"), &["npx -c §"]);
+    refused(Hazard::Interpreted("tmux"), &["tmux new -d §", "tmux -c §", &("tmux new ".repeat(1000) + "echo §")]);
+}
+
+#[test]
+fn the_key_of_an_associative_array_is_only_text() {
+    check(r#"declare -A M; M[k§]=1; M["k§"]+=2; p "${M[k§]}" "${!M[@]}""#, "<12><k§>");
+    check(r#"f() { local -A M=(); if true; then M[k§]=1; fi; p "${!M[@]}"; }; f"#, "<k§>");
+    for doubtful in [
+        "false && declare -A M",
+        "declare -A M | cat",
+        "(declare -A M)",
+        "if a; then declare -A M; fi",
+        "f() { local -A M; }",
+        "declare -A M; unset M",
+    ] {
+        refused(Hazard::Subscript, &[&format!("{doubtful}; M[§]=1")]);
+    }
+}
