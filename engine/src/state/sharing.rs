@@ -1,7 +1,7 @@
 //! The values that a state holds in several places, which a snapshot writes once.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -19,7 +19,7 @@ impl State {
     /// Replaces each later use of a shared value with null. The state is of no use until they are put back.
     pub fn take_repeats(&mut self) -> Repeats {
         let null = Data::default();
-        let mut first_uses = HashMap::new();
+        let mut first_uses = BTreeMap::new();
         let mut repeats = Vec::new();
         for (position, data) in self.values().into_iter().enumerate() {
             if Arc::strong_count(data) > 1 && matches!(**data, Value::String(_) | Value::Array(_) | Value::Object(_)) {
@@ -47,7 +47,7 @@ impl State {
 
     /// About how many bytes of memory its values take, each counted once.
     pub fn footprint(&mut self) -> usize {
-        let mut seen = HashSet::new();
+        let mut seen = BTreeSet::new();
         let values = self.values().into_iter();
         let distinct = values.filter(|data| Arc::strong_count(data) == 1 || seen.insert(Arc::as_ptr(data)));
         distinct.map(|data| footprint(data)).sum()

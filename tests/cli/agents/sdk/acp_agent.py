@@ -37,7 +37,9 @@ class Agent:
             await self.say("Cancelled.\n")
             return acp.PromptResponse(stop_reason="cancelled")
         name = "status.json" if prompt[0].text.endswith("status.json") else "file"
-        await self.update(sessionUpdate="tool_call", toolCallId="1", title="write", kind="edit", rawInput={"path": name})
+        await self.update(
+            sessionUpdate="tool_call", toolCallId="1", title="write", kind="edit", rawInput={"path": name}
+        )
         options = [schema.PermissionOption(option_id=it, name=it, kind=it) for it in ("reject_once", "allow_once")]
         call = schema.ToolCallUpdate(tool_call_id="1")
         answer = await self.client.request_permission(session_id=session_id, tool_call=call, options=options)
