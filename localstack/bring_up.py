@@ -101,7 +101,7 @@ def local_url(outputs: dict[str, str]) -> str:
 def token(slackwater: Path) -> str:
     kept = FOLDER / "token"
     if not kept.exists():
-        create = [slackwater, "token", "create", "local", "--allow", "admin", "--stack", STACK]
+        create = [str(slackwater), "token", "create", "local", "--allow", "admin", "--stack", STACK]
         kept.write_bytes(subprocess.check_output(create))
     return kept.read_text().strip()
 
