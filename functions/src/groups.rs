@@ -130,16 +130,18 @@ async fn change(
             continue;
         }
         for member in &group.members {
-            let [cancelled, admitted] =
-                [&member.cancelled_by, &member.admitted_by].map(|by| by.as_ref() == Some(cause));
-            let event = match member.seat {
-                Some(seat) if cancelled => Event::Unseated { group: name.to_owned(), seat, by: cause.clone() },
-                Some(seat) if admitted => Event::Seated { group: name.to_owned(), seat },
-                None if cancelled => {
-                    let (id, by) = (RequestId(format!("replaced-by-{cause}")), format!("the newer run {cause}"));
+            // A member that joins again hears what any run has done to it, since that message may have been lost.
+            let is_joining = matches!(edit, Edit::Join(newcomer, _) if member.is(&newcomer.run, newcomer.seat));
+            let is_told = |by: &&RunId| is_joining || *by == cause;
+            let admitted = member.admitted_by.as_ref().filter(is_told).is_some();
+            let event = match (member.seat, member.cancelled_by.as_ref().filter(is_told)) {
+                (Some(seat), Some(rival)) => Event::Unseated { group: name.to_owned(), seat, by: rival.clone() },
+                (Some(seat), None) if admitted => Event::Seated { group: name.to_owned(), seat },
+                (None, Some(rival)) => {
+                    let (id, by) = (RequestId(format!("replaced-by-{rival}")), format!("the newer run {rival}"));
                     Event::Requested(Request { id, by, verb: Verb::Cancel })
                 }
-                None if admitted && (member.run != *cause || cause_is_queued) => Event::Admitted,
+                (None, None) if admitted && (member.run != *cause || cause_is_queued) => Event::Admitted,
                 _ => continue,
             };
             store.post_events(&member.run, &[event]).await?;

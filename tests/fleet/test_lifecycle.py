@@ -1,6 +1,7 @@
 """Deploying, updating, tending and destroying a stack."""
 
 import json
+import re
 import zipfile
 
 from stack import StackTest, client, eventually
@@ -124,11 +125,15 @@ class Lifecycle(StackTest):
         self.start("large", "nodes: { a: { run: head -c 2000000 /dev/urandom > file } }")
         self.settled("large")
         eventually(lambda: "running" not in self.cli("list").stdout, "the list is up to date")
-        self.assertIn("Kept 2 blobs", self.cli("prune", "--stack", self.name, "--older-than", "0s").stderr)
-        self.assertEqual(s3.list_objects_v2(Bucket=bucket)["KeyCount"], 1)
+        # A large file is cut where its content says, so into any number of blobs.
+        pieces = s3.list_objects_v2(Bucket=bucket)["KeyCount"]
+        pruned = self.cli("prune", "--stack", self.name, "--older-than", "0s").stderr
+        kept = re.search(r"Kept (\d+) blobs", pruned)
+        assert kept and pieces, pruned
+        self.assertEqual(s3.list_objects_v2(Bucket=bucket)["KeyCount"], pieces)
         for row in self.dynamodb.scan(TableName=table)["Items"]:
             self.dynamodb.put_item(TableName=table, Item=row | {"v": {"N": "0"}})
-        self.assertIn("Removed 2 blobs", self.cli("prune", "--stack", self.name).stderr)
+        self.assertIn(f"Removed {kept[1]} blobs", self.cli("prune", "--stack", self.name).stderr)
         self.assertEqual(s3.list_objects_v2(Bucket=bucket)["KeyCount"], 0)
 
     def destroy_and_come_back(self) -> None:

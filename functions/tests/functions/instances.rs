@@ -110,3 +110,20 @@ async fn a_timer_that_the_scheduler_could_not_deliver_stalls_its_run_and_is_redr
     dead_letters::redrive(store, &store.dead_letters(None).await.unwrap()[0]).await.unwrap();
     assert_eq!(bench.drain(&Queue::Timers).await, [alarm]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn revival_admits_a_run_whose_turn_was_lost() {
+    let bench = Bench::new();
+    let mut graph = listener();
+    let group = Expr::literal("one");
+    graph.concurrency = Some(graph::Concurrency { group, limit: 1, cancel_in_progress: false, cancel_waiting: false });
+    for run in ["ahead", "behind"] {
+        bench.apply(run, started(run, graph.clone())).await;
+        bench.settle().await;
+    }
+    bench.apply("ahead", go(1)).await;
+    bench.drain(&Queue::Events).await;
+    bench.advancer.revive(&id("behind")).await.unwrap();
+    bench.settle().await;
+    assert_eq!(bench.status("behind").await, RunStatus::Waiting);
+}
