@@ -66,7 +66,7 @@ async fn python_gets_a_script_of_any_size_and_its_own_input() {
 #[tokio::test]
 async fn the_last_object_with_a_routing_field_directs_the_run() {
     let outcome = directed(
-        r#"{"outcome": "fail"} noise { {{ {"outcome": oops
+        r#"{"preferred_next_label": "Old"} noise { {{ {"outcome": oops
            {"preferred_next_label": "Fix", "suggested_next_ids": ["a"],
             "context_updates": {"n": {"outcome": "fail"}}} {"unrelated": 1} }"#,
     )
@@ -79,6 +79,9 @@ async fn the_last_object_with_a_routing_field_directs_the_run() {
         (&outcome.output["preferred_label"], &outcome.output["suggested_next_ids"]),
         (&json!("Fix"), &json!(["a"]))
     );
+
+    let unrevoked = directed(r#"{"outcome": "fail"} {"preferred_next_label": "Fix"}"#).await;
+    assert_eq!(unrevoked.status, Status::Failure, "only another outcome takes the place of a failure");
 
     for (word, status) in
         [("SUCCESS", Status::Success), ("partial_success", Status::PartialSuccess), ("skipped", Status::Skipped)]
