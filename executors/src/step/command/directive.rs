@@ -189,6 +189,8 @@ fn misplaces_outcome(directive: &Value) -> bool {
         match name.to_lowercase().as_str() {
             "outcome" | "failure_reason" => !word.is_empty(),
             "status" | "result" if is_failure(value) => true,
+            // What lies deeper in the context is the stage's data, such as the results that it was asked to collect.
+            "context_updates" => is_failure(&value["outcome"]),
             _ => holds_failure(value),
         }
     };
